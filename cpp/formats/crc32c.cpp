@@ -101,7 +101,10 @@ FULLPASS_CRC_TARGET std::array<uint32_t, 3> three_by_instruction(const std::arra
   const size_t shortest = std::min({parts[0].size(), parts[1].size(), parts[2].size()});
   const size_t shared = kFolds && shortest >= 4 * kBlock ? 0 : shortest & ~size_t{7};
   uint64_t a = 0xFFFFFFFF, b = a, c = a;
+  // The next three parts mostly follow these, and the processor foresees nothing in parts so short.
+  const size_t span = parts[0].size() + parts[1].size() + parts[2].size();
   for (size_t at = 0; at < shared; at += 8) {
+    prefetch(parts[0].data(), 2 * span + 3 * at);
     a = step(a, parts[0].data() + at);
     b = step(b, parts[1].data() + at);
     c = step(c, parts[2].data() + at);

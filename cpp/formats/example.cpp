@@ -2,58 +2,15 @@
 
 #include <optional>
 
-#include "formats/wire.h"
+#include "formats/feature.h"
 
 namespace fullpass {
-
-// Where a feature's value is. Most are short, and may be read in whole words past their end.
-struct Located {
-  static constexpr size_t kLongest = 127, kSlack = 32;
-  static constexpr uint64_t kCareful = uint64_t{1} << 62;  // Read nothing past its end.
-  // The map entry repeats its value field, and protobuf merges them: these are the entry's bytes.
-  static constexpr uint64_t kRepeated = uint64_t{1} << 63;
-  static constexpr char kAbsent[kSlack] = {};
-
-  const char* data = kAbsent;
-  uint64_t size = 0;  // With the flags above.
-
-  static Located of(Bytes value, const char* limit) {
-    const bool roomy = static_cast<size_t>(limit - value.data()) >= value.size() + kSlack;
-    return {value.data(), value.size() | (roomy ? 0 : kCareful)};
-  }
-  template <class Visit>
-  void each_piece(Visit&& visit) const {
-    const Bytes bytes(data, size & (kCareful - 1));
-    size & kRepeated ? each_field(bytes, 2, visit) : visit(bytes);
-  }
-};
 
 namespace {
 
 // Records whose features are located together, to be decoded one feature at a time.
 constexpr size_t kTile = 16;
 constexpr const char* kKindNames[] = {"no", "bytes", "float", "int64"};
-
-// Reads the next field of a map, and visits it if it is an entry.
-template <class Visit>
-void next_entry(Cursor& map, const char* limit, Visit&& visit) {
-  const uint64_t found = map.varint();
-  if (found != tag(1)) return map.skip(found);
-  const Bytes entry = map.delimited();
-  Bytes key = entry.substr(0, 0), value = key;
-  int values = 0;
-  for (Cursor cursor(entry); !cursor.done();) {
-    const uint64_t field = cursor.varint();
-    if (field == tag(1)) {
-      key = cursor.delimited();
-    } else if (field == tag(2)) {
-      value = cursor.delimited(), ++values;
-    } else {
-      cursor.skip(field);
-    }
-  }
-  visit(key, values > 1 ? Located{entry.data(), entry.size() | Located::kRepeated} : Located::of(value, limit));
-}
 
 // Locates a map's leading entries while they are what writers emit for a short one: key then
 // value, with every length in one byte. Returns how many bytes those are.
@@ -63,7 +20,11 @@ size_t locate_usual(Bytes map, const char* limit, NameTable::Glancing names, Loc
   const size_t room = static_cast<size_t>(limit - map.data());
   const char *at = map.data(), *const end = at + map.size();
   const char* const last = at + std::min(map.size(), room - std::min(room, kReach));
+  // Each entry is stored two rounds late, when its place is known. Stored at once, it held up the
+  // next entry's loads, and decoding took half as long again.
+  Located unused, newer, older, *newer_place = &unused, *older_place = &unused;
   while (at < last) {
+    prefetch(at, 4096);  // Each entry leads to the next, so a miss in the cache stalls everything.
     const auto head = load<uint32_t>(at);
     if ((head & 0x80FF80FF) != 0x000A000A) break;
     const size_t size = static_cast<uint8_t>(at[1]), key = head >> 24, value = size - key - 4;
@@ -71,67 +32,12 @@ size_t locate_usual(Bytes map, const char* limit, NameTable::Glancing names, Loc
     if (value > Located::kLongest || next > end || load<uint16_t>(at + 4 + key) != (value << 8 | tag(2))) break;
     const uint32_t number = names.glance<words>(at + 4, key);
     if (number >= NameTable::kUnsure) break;
-    found[number * stride] = {at + 6 + key, value};
+    *std::exchange(older_place, newer_place) = std::exchange(older, newer);
+    newer_place = found + number * stride, newer = {at + 6 + key, value};
     at = next;
   }
+  *older_place = older, *newer_place = newer;
   return static_cast<size_t>(at - map.data());
-}
-
-template <class Visit>
-void each_list(const Located& feature, Visit&& visit) {
-  feature.each_piece([&](Bytes piece) {
-    for (Cursor cursor(piece); !cursor.done();) {
-      const uint64_t found = cursor.varint();
-      if (found == tag(kBytes) || found == tag(kFloats) || found == tag(kInts)) {
-        visit(static_cast<Kind>(found >> 3), cursor.delimited());
-      } else {
-        cursor.skip(found);
-      }
-    }
-  });
-}
-
-// Calls `visit` with the raw bytes of each run of values in a list, and how many they are.
-template <class Visit>
-void each_run(Kind kind, Bytes list, Visit&& visit) {
-  const auto integer = [&](Cursor& from) {
-    const uint64_t value = from.varint();
-    visit(Bytes(reinterpret_cast<const char*>(&value), sizeof value), 1);
-  };
-  for (Cursor cursor(list); !cursor.done();) {
-    const uint64_t found = cursor.varint();
-    if (found == tag(1) && kind == kBytes) {
-      visit(cursor.delimited(), 1);
-    } else if (found == tag(1) && kind == kFloats) {
-      const Bytes packed = cursor.delimited();
-      if (packed.size() % 4) Cursor::malformed("a float list ends inside a value");
-      visit(packed, packed.size() / 4);
-    } else if (found == tag(1)) {
-      for (Cursor packed(cursor.delimited()); !packed.done();) integer(packed);
-    } else if (found == tag(1, kFixed32) && kind == kFloats) {
-      visit(cursor.take(4), 1);
-    } else if (found == tag(1, kVarint) && kind == kInts) {
-      integer(cursor);
-    } else {
-      cursor.skip(found);
-    }
-  }
-}
-
-// Visits a Feature's values and returns its kind. A list of another kind replaces those before it.
-template <class Visit>
-Kind each_value(const Located& feature, Visit&& visit) {
-  Kind last = kNoKind;
-  size_t lists = 0, replaced = 0;
-  each_list(feature, [&](Kind kind, Bytes) {
-    if (std::exchange(last, kind) != kind) replaced = lists;
-    ++lists;
-  });
-  lists = 0;
-  each_list(feature, [&](Kind kind, Bytes list) {
-    if (lists++ >= replaced) each_run(kind, list, [&](Bytes run, size_t n) { visit(kind, run, n); });
-  });
-  return last;
 }
 
 // The record is well formed, but does not fit the spec.
@@ -206,6 +112,8 @@ size_t usual_strings(const Located* features, size_t count, StringsBuilder& out)
     for (size_t at = 16; at < size; at += 16) std::memcpy(to + at, feature.data + 4 + at, 16);
     ends[i] = (to += size) - base;
   }
+  // The processor cannot follow so many columns, so fetch where the next tile will go.
+  for (size_t ahead = 64; ahead <= 128; ahead += 64) prefetch(to, ahead), prefetch(reinterpret_cast<char*>(ends + i), ahead);
   out.data.grow(static_cast<size_t>(to - first));
   out.offsets.grow(i);
   return i;
@@ -243,6 +151,7 @@ size_t usual_numbers(const Located* features, size_t count, const Request& reque
     std::memcpy(to, &value, sizeof value);
     to += (empty & list) ? 0 : sizeof value;
   }
+  prefetch(to, 64);
   out.grow(static_cast<size_t>(to - first));
   return i;
 }
@@ -310,7 +219,9 @@ Decoded begin_column(const Request& request, size_t records) {
   Decoded out;
   if (request.count < 0) *out.splits.room(records + 1) = 0, out.splits.grow(1);
   if (request.kind == kBytes) out.values.offsets.room(records);
-  out.values.data.room(records * (request.kind == kFloats ? 4 : 8) + 4 * kTile);
+  // The last tile asks for room for its longest strings, which must not move all before it.
+  const size_t last_tile = request.kind == kBytes && records > kTile ? kTile * (Located::kLongest + 1) : 4 * kTile;
+  out.values.data.room(records * (request.kind == kFloats ? 4 : 8) + last_tile);
   return out;
 }
 
@@ -324,21 +235,6 @@ void check_text(const Request& request, Decoded& out, Damages& damages) {
     damages.push_back({request.count < 0 ? record : i / request.count, error.what(), true});
     std::fill_n(out.values.data.data() + out.values.offsets[i], strings[i].size(), '?');
   }
-}
-
-void note(const Located& feature, Sighting& seen) {
-  int64_t count = 0;
-  const Kind kind = each_value(feature, [&](Kind found, Bytes run, size_t n) {
-    count += static_cast<int64_t>(n);
-    seen.text = seen.text && (found != kBytes || is_utf8(run));
-  });
-  if (kind != kNoKind) seen.kinds |= 1u << kind;
-  seen.most = std::max(seen.most, count);
-}
-
-void note_entry(const Located& value, uint64_t field, Sighting& seen) {
-  if (field == 1) return note(value, seen);
-  value.each_piece([&](Bytes list) { each_field(list, 1, [&](Bytes step) { note({step.data(), step.size()}, seen); }); });
 }
 
 bool is_one_float(const Request& request) { return request.kind == kFloats && request.count == 1; }
@@ -533,21 +429,6 @@ Parts split_fields(const StringsView& messages, uint64_t field, Damages& damages
     parts.finish_record(true);
   }
   return parts;
-}
-
-std::map<std::string, Sighting> survey(const StringsView& records, uint64_t field) {
-  std::map<std::string, Sighting> seen;
-  for (size_t i = 0; i < records.size; ++i) {
-    each_field(records[i], field, [&](Bytes entries) {
-      for (Cursor map(entries); !map.done();) {
-        next_entry(map, records.limit(), [&](Bytes name, const Located& value) {
-          if (!is_utf8(name)) Cursor::malformed("a feature's name is not UTF-8");
-          note_entry(value, field, seen[std::string(name)]);
-        });
-      }
-    });
-  }
-  return seen;
 }
 
 }  // namespace fullpass

@@ -8,10 +8,16 @@ Buffer<int64_t> count_numbers(const int64_t* numbers, size_t size, size_t limit)
   Buffer<int64_t> counts(limit);
   int64_t* const to = counts.data();
   std::fill_n(to, limit, 0);
-  for (size_t i = 0; i < size; ++i) {
-    if (static_cast<uint64_t>(numbers[i]) >= limit) throw std::out_of_range("no such token");
-    ++to[numbers[i]];
+  const auto count = [&](int64_t number) {
+    if (static_cast<uint64_t>(number) >= limit) throw std::out_of_range("no such token");
+    ++to[number];
+  };
+  size_t i = 0;
+  for (; i + 4 <= size; i += 4) {  // Loaded first, as a load waits for the places of earlier stores.
+    const int64_t a = numbers[i], b = numbers[i + 1], c = numbers[i + 2], d = numbers[i + 3];
+    count(a), count(b), count(c), count(d);
   }
+  for (; i < size; ++i) count(numbers[i]);
   return counts;
 }
 

@@ -74,13 +74,15 @@ void mix_hashes(Call& call) {
   for (size_t i = 0; i < size; ++i) out[i] = modulus(out[i]);
 }
 
-// How many of the sorted boundaries are not above x; all of them for NaN. It has no branch on x.
-template <class T>
-int64_t count_not_above(const T* boundaries, size_t size, T x) {
-  if (!size) return 0;
-  size_t low = 0;
-  for (; size > 1; size -= size / 2) low += (size / 2) & (size_t{0} - !(x < boundaries[low + size / 2]));
-  return static_cast<int64_t>(low + !(x < boundaries[low]));
+// For each of n values, how many of the sorted boundaries are not above it; all of them for NaN. It
+// has no branch on a value, and the searches advance together, as each step waits for the one before.
+template <size_t n, class T>
+void count_not_above(const T* boundaries, size_t size, const T* x, int64_t* out) {
+  size_t low[n] = {};
+  for (; size > 1; size -= size / 2) {
+    for (size_t i = 0; i < n; ++i) low[i] += (size / 2) & (size_t{0} - !(x[i] < boundaries[low[i] + size / 2]));
+  }
+  for (size_t i = 0; i < n; ++i) out[i] = size ? static_cast<int64_t>(low[i] + !(x[i] < boundaries[low[i]])) : 0;
 }
 
 // The table's innermost lists of boundaries take turns, or a second argument says which one holds
@@ -95,13 +97,16 @@ void search(Call& call) {
     using T = decltype(zero);
     const T *values = x.as<T>(), *boundaries = table.as<T>();
     if (!rows && height <= 1 && (is_float(x.dtype) || !x.valid)) {
-      for (size_t i = 0; i < size; ++i) out[i] = count_not_above(boundaries, width, values[i]);
+      size_t i = 0;
+      for (; i + 8 <= size; i += 8) count_not_above<8>(boundaries, width, values + i, out + i);
+      for (; i < size; ++i) count_not_above<1>(boundaries, width, values + i, out + i);
       return;
     }
     for (size_t i = 0; i < size; ++i) {
       const int64_t row = rows ? rows[i * row_step] : height > 1 ? i % height : 0;
       expect(row <= 0 || size_t(row) < height, "there is no such row of boundaries");
-      const int64_t found = count_not_above(boundaries + std::max<int64_t>(row, 0) * width, width, values[i * x_step]);
+      int64_t found;
+      count_not_above<1>(boundaries + std::max<int64_t>(row, 0) * width, width, values + i * x_step, &found);
       out[i] = row < 0 ? -1 : x.is_valid(i * x_step) ? found : width;
     }
   });

@@ -30,8 +30,8 @@ nb::tuple run_plan(const PythonPlan& plan, const nb::list& columns, nb::handle c
   nb::object outputs = nb::none(), kept = nb::none();
   const auto evaluate = [&] {
     for (const Column& x : inputs) {
-      const Column spelled = x.codes && x.entries < x.size ? dictionary_of(x) : x;  // The shorter to measure.
-    const size_t nbytes = x.dtype == Dtype::kText && run.arena.has_budget() ? std::min(x.nbytes, total_bytes(spelled.strings())) : 0;
+      const Column spelled = x.codes && x.entries < 2 * x.size ? dictionary_of(x) : x;  // The quicker to measure.
+      const size_t nbytes = x.dtype == Dtype::kText && run.arena.has_budget() ? std::min(x.nbytes, total_bytes(spelled.strings())) : 0;
       run.arena.add_budget(4.0 * static_cast<double>(8 * x.size + nbytes));
     }
     return run->evaluate();
