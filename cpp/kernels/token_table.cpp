@@ -1,19 +1,8 @@
 #include "kernels/token_table.h"
 
-#include <sys/mman.h>
-
 namespace fullpass {
 namespace {
 constexpr size_t kGroup = 64;  // Tokens whose slots are fetched from memory together.
-
-// Large pages spare a large table most of its page faults and misses in the TLB.
-void prefer_large_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t nbytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t start = reinterpret_cast<uintptr_t>(memory), first = (start + kPage - 1) & ~(kPage - 1);
-  if (nbytes >= 2 * kPage) madvise(reinterpret_cast<void*>(first), (start + nbytes - first) & ~(kPage - 1), MADV_HUGEPAGE);
-#endif
-}
 
 size_t home_in_index(Bytes token, size_t size) { return static_cast<size_t>(__uint128_t{fingerprint64(token)} * size >> 64); }
 
@@ -28,7 +17,6 @@ void TokenTable::make_room(size_t tokens) {
   if (needed <= slots_.size()) return;
   while (size_t{1} << (64 - shift_) < needed) --shift_;
   const Buffer<Slot> old = std::exchange(slots_, Buffer<Slot>(size_t{1} << (64 - shift_)));
-  prefer_large_pages(slots_.data(), slots_.size() * sizeof(Slot));
   std::memset(slots_.data(), 0, slots_.size() * sizeof(Slot));
   for (size_t i = 0; i < old.size(); ++i) {
     if (!old[i].number) continue;

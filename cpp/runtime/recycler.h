@@ -13,6 +13,8 @@
 #include <mutex>
 #include <new>
 
+#include <sys/mman.h>
+
 #ifdef __APPLE__
 #include <malloc/malloc.h>
 #else
@@ -27,6 +29,19 @@ inline size_t capacity_of(void* memory) {
 #else
   return malloc_usable_size(memory);
 #endif
+}
+
+// Advice to the kernel on the whole large pages within a buffer, if it has several.
+inline void advise(void* memory, size_t nbytes, int advice) {
+  constexpr uintptr_t kPage = 2 << 20;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(memory), first = (start + kPage - 1) & ~(kPage - 1);
+  if (nbytes >= 2 * kPage) madvise(reinterpret_cast<void*>(first), (start + nbytes - first) & ~(kPage - 1), advice);
+}
+
+// malloc would keep a large buffer's pages in one thread's heap, and a long job's memory would creep up.
+inline void discard(void* memory, size_t nbytes) {
+  advise(memory, nbytes, MADV_DONTNEED);
+  std::free(memory);
 }
 
 // Locks are only ever tried: no thread waits, and a fork that copied a held lock cannot hang.
@@ -88,7 +103,7 @@ class Spares {
   void shrink_to(size_t nbytes) {
     for (; total_ > nbytes; kept_.pop_back()) {
       total_ -= kept_.back().nbytes;
-      std::free(kept_.back().memory);
+      discard(kept_.back().memory, kept_.back().nbytes);
     }
   }
 
@@ -100,16 +115,21 @@ class Spares {
 // Not initialized. Throws std::bad_alloc, so it is never null.
 inline void* allocate(size_t nbytes) {
   void* memory = Spares::holds(nbytes) ? Spares::shared().take(nbytes) : nullptr;
-  if (memory || (memory = std::malloc(std::max<size_t>(nbytes, 1)))) return memory;
-  Spares::shared().clear();
-  if ((memory = std::malloc(nbytes))) return memory;
-  throw std::bad_alloc();
+  if (memory) return memory;
+  if (!(memory = std::malloc(std::max<size_t>(nbytes, 1)))) {
+    Spares::shared().clear();
+    if (!(memory = std::malloc(nbytes))) throw std::bad_alloc();
+  }
+#ifdef MADV_HUGEPAGE
+  advise(memory, nbytes, MADV_HUGEPAGE);  // It spares most page faults, and misses in the TLB.
+#endif
+  return memory;
 }
 
 // `memory` may be null.
 inline void release(void* memory) noexcept {
   const size_t nbytes = capacity_of(memory);
-  if (!Spares::holds(nbytes) || !Spares::shared().keep(memory, nbytes)) std::free(memory);
+  if (!Spares::holds(nbytes) || !Spares::shared().keep(memory, nbytes)) discard(memory, nbytes);
 }
 
 // As realloc, but it never shrinks a buffer. If it throws, `memory` stays as it was.

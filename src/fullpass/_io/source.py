@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fullpass import _native
 from fullpass._columns import dtypes
 from fullpass._columns.block import Block
 from fullpass._columns.column import Column
@@ -152,7 +153,12 @@ class FileSource(Stage):
         """The chunks of small files are joined, so that later stages pay their overhead rarely."""
         chunks = self._all_chunks(state, context)
         sized = ((chunk, 0, math.inf if context.apart else chunk.nbytes) for chunk in chunks)
+        read = 0
         for group in limits.group_small(sized):
+            read += sum(chunk.nbytes for chunk in group)
+            if read > limits.TRIM_BYTES and read > limits.TRIM_BYTES * context.workers.count:
+                _native.trim_memory()  # The threads' heaps fragment, so a long job would grow.
+                read = 0
             yield _join_chunks([chunk.task for chunk in group]), group[-1].position
 
     def _all_chunks(self, state: State, context: Context) -> Generator[Chunk, None, None]:

@@ -136,7 +136,9 @@ class Records(FileSource):
         (offset, count, lost), name = position, piece.file.name
         size, kept = block_bytes(piece.extent, stream), np.empty(0, np.uint8)
         inflated = piece.file.size * (1 if stream.seekable() else 4)  # A guess.
+        sizes: Iterator[int] = iter(())
         if context.streaming and not context.frozen and inflated >= limits.LONG_FILE_BYTES:
+            sizes = iter([size] * (0 if count == 0 else limits.SMALL_FIRST_BLOCKS))
             size *= limits.STREAMING_FACTOR
         skip_to(stream, offset)
         ahead = None
@@ -149,7 +151,8 @@ class Records(FileSource):
 
         while stop is None or offset < stop:
             # The buffer at most doubles, so a length field alone never causes an allocation.
-            extra = max(size if stop is None else min(size, stop - offset), len(kept))
+            extra = next(sizes, size)
+            extra = max(extra if stop is None else min(extra, stop - offset), len(kept))
             data, failure = refill(stream, name, kept, extra, ahead=ahead)
             ended, kept = len(data) == len(kept), data
             while True:
