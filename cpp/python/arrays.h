@@ -108,6 +108,7 @@ inline nb::tuple to_numpy(StringsBuilder& strings) {
 
 void bind_accumulators(nb::module_& module);
 void bind_elements(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_history(nb::module_& module);
 void bind_moves(nb::module_& module);
 void bind_parquet(nb::module_& module);

@@ -18,6 +18,7 @@ NB_MODULE(_native, module) {
   module.def("trim_memory", &trim_memory, nb::call_guard<nb::gil_scoped_release>());
   bind_accumulators(module);
   bind_elements(module);
+  bind_graphs(module);
   bind_history(module);
   bind_moves(module);
   bind_parquet(module);

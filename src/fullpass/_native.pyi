@@ -1,6 +1,6 @@
 """The C++ core in cpp/. `strings` is a `Strings`; a pair of arrays is its data and offsets."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
@@ -157,6 +157,7 @@ def nest_columns(
     columns: dict[Any, Any], types: dict[Any, Any], offsets: _Array | None, rows: int, /
 ) -> dict[Any, Any]: ...
 def split_rows(columns: dict[Any, Any], /) -> tuple[dict[Any, Any], dict[Any, Any]]: ...
+def walk(roots: Iterable[_K], into: Callable[[_K], bool] | None, /) -> list[_K]: ...
 def empty_bytes(size: int, /) -> _Array:
     """As np.empty, but from recycled memory, whose pages the kernel need not clear again."""
 

@@ -104,3 +104,65 @@ def test_the_garbage_collector_is_left_as_it_was():
         assert not gc.isenabled()
     finally:
         gc.enable()
+
+
+def test_a_large_graph_does_not_thaw_what_the_user_froze():
+    data = {f"x{n}": [1.0, 2.0] for n in range(1500)}
+    gc.freeze()
+    try:
+        fp.analyze(lambda row: {name: fp.scale_to_z_score(x) for name, x in row.items()}, data)
+        assert gc.get_freeze_count() > 10_000
+    finally:
+        gc.unfreeze()
+
+
+def test_a_formula_that_is_copied_keeps_each_features_type_shape_and_options():
+    rng = np.random.default_rng(0)
+    columns = [rng.normal(3, 2, 5), rng.normal(3, 2, (5, 2)), rng.integers(99, size=5)]
+    data = {
+        f"x{i}{copy}": x * copy
+        for i, x in enumerate([*columns, columns[0].astype("float32")])
+        for copy in (1, 2, 3)
+    }
+    options = [(False, None), (True, None), (False, "float16")]
+
+    def function(row):
+        return {
+            f"{name} {each} {dtype}": fp.scale_to_z_score(x, each, output_dtype=dtype)
+            for name, x in row.items()
+            for each, dtype in options
+        }
+
+    found = fp.analyze(function, data)(data)
+    for name, x in data.items():
+        for each, dtype in options:
+            axis, own = 0 if each else None, found[f"{name} {each} {dtype}"]
+            assert own.dtype == (dtype or ("float64" if x.dtype == "float64" else "float32"))
+            np.testing.assert_allclose(own, (x - x.mean(axis)) / x.std(axis), rtol=1e-3)
+
+
+def test_a_copied_formula_names_its_own_line():
+    def function(row):
+        first = fp.scale_to_z_score(row["x"])
+        return {"x": first, "y": fp.scale_to_z_score(row["y"])}
+
+    outputs = fp.analyze(function, {"x": [1.0, 2.0], "y": [3.0, 5.0]})._outputs
+    start = function.__code__.co_firstlineno
+    assert [int(node.line.split()[-1]) - start for node in outputs.values()] == [1, 2]
+
+
+@pytest.mark.parametrize("rows", [3, 40, 200])
+def test_statistics_that_are_finished_together_have_the_bits_of_those_alone(rows, tiny_blocks):
+    rng = np.random.default_rng(rows)
+    data = {f"x{n}": rng.lognormal(n, 3, rows) for n in range(4)}
+    data["x1"][: rows // 2] = np.nan
+
+    def function(row):
+        uses = (fp.mean, fp.var, fp.min, fp.size)
+        return {f"{n} {use.__name__}": use(x) for n, x in row.items() for use in uses}
+
+    together = fp.analyze(function, data).apply_row({})
+    for name, x in data.items():
+        assert fp.analyze(function, {name: x}).apply_row({}).items() <= together.items()
+        assert together[f"{name} var"] == pytest.approx(np.nanvar(x), rel=1e-12)
+        assert together[f"{name} min"] == np.nanmin(x)

@@ -9,7 +9,7 @@ from fullpass._columns.dtypes import Array
 from fullpass._columns.from_python import element_of
 from fullpass._columns.types import Level, Type
 from fullpass._graph.digest import UNHASHED
-from fullpass._graph.node import Node, Op
+from fullpass._graph.node import Node, Op, as_constant
 
 State = Any  # Plain data: tuples of numbers, arrays and `Strings`.
 ANALYZERS: dict[str, type["Reducer"]] = {}
@@ -99,8 +99,7 @@ class Learned(Op):
         return hash((self.result, self.label))  # Labels differ already, and analyzers hash slowly.
 
     def result_type(self, *args: Node) -> Type:
-        type = self.analyzer.result_types()[self.result]
-        return Type(type.dtype, type.levels, True)
+        return as_constant(self.analyzer.result_types()[self.result])
 
 
 def results(**arrays: Array | Column) -> dict[str, Column]:

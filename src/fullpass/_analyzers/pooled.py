@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,10 @@ class Pooled(Grouped):
     name = "pooled"
 
     def result_types(self) -> dict[str, Type]:
+        return self._result_types
+
+    @cached_property
+    def _result_types(self) -> dict[str, Type]:
         return statistic_types(self.statistic, self.inputs[0], self.levels)
 
     @property
@@ -108,10 +112,18 @@ class Pooled(Grouped):
 
     def finish(self, state: Summary) -> dict[str, Column]:
         found = self.statistic.conclude(state, self.width)
-        if not self.shape and all(a.ndim == 1 and a.dtype.kind in "biuf" for a in found.values()):
-            types = self.result_types()
-            return {name: Column(types[name], array) for name, array in found.items()}
         return results(**{name: a.reshape(self.shape + a.shape[1:]) for name, a in found.items()})
+
+    def finish_many(self, mergers: Sequence[Any]) -> list[dict[str, Column]]:
+        """Finish the mergers of many features as the groups of one summary. It needs a `kernel`."""
+        parts = [merger.parts() for merger in mergers]
+        _, *summary = concat_summaries([part for own in parts for part in own])
+        groups = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        found, types = self.statistic.conclude((groups, *summary), len(parts)), self.result_types()
+        return [
+            {name: Column(types[name], array[at : at + 1]) for name, array in found.items()}
+            for at in range(len(parts))
+        ]
 
 
 class _PooledMerger(Merger):
@@ -125,6 +137,8 @@ class _PooledMerger(Merger):
         if len(self._parts) * max(len(state[0]), 64) > 1024:
             self._parts = [self.state()]
 
+    def parts(self) -> list[Summary]:
+        return self._parts or [self._pooled.empty()]
+
     def state(self) -> Summary:
-        parts = self._parts or [self._pooled.empty()]
-        return self._pooled.statistic.combine(concat_summaries(parts), self._pooled.width)
+        return self._pooled.statistic.combine(concat_summaries(self.parts()), self._pooled.width)

@@ -37,7 +37,8 @@ class Statistic:
     """Nulls never reach a statistic. In each method, `count` is the number of groups."""
 
     name: ClassVar[str]
-    kernel: ClassVar[Kernel | None] = None  # For one group without weights.
+    # For one group without weights. Then `combine` must give a group the same bits among others.
+    kernel: ClassVar[Kernel | None] = None
     skips_nan = skips_infinities = False
 
     def __init_subclass__(cls) -> None:
@@ -58,7 +59,7 @@ class Statistic:
         raise NotImplementedError
 
     def concern(self, result: dict[str, Array]) -> str | None:
-        return None if result["count"].any() else "has no values to learn from"
+        return None if np.count_nonzero(result["count"]) else "has no values to learn from"
 
 
 @dataclass(frozen=True)
@@ -173,8 +174,9 @@ class Moments(Statistic):
         groups, sizes, means, deviations = (
             summary if sizes.all() else (p[sizes > 0] for p in summary)
         )
-        *merged, between = _moments(groups, sizes, means, count)
-        return *merged, between + sums(groups, deviations, count)
+        # One group alone would be summed in another order, and so give other bits than among many.
+        *merged, between = _moments(groups, sizes, means, count + 1)
+        return tuple(p[:count] for p in (*merged, between + sums(groups, deviations, count + 1)))
 
     def conclude(self, summary: Summary, count: int) -> dict[str, Array]:
         _, sizes, means, deviations = self.combine(summary, count)
@@ -182,7 +184,7 @@ class Moments(Statistic):
         return {"count": sizes, "mean": canonicalize(means), "var": canonicalize(variances)}
 
     def concern(self, result: dict[str, Array]) -> str | None:
-        if not np.isfinite(result["var"]).all():
+        if np.count_nonzero(~np.isfinite(result["var"])):
             return "has values too large for their mean and variance. Limit them with fp.clip"
         return super().concern(result)
 

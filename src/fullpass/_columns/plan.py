@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fullpass import _native
@@ -10,6 +11,8 @@ from fullpass._columns.slots import Layout, Slot, Step, find_steps, layout_of
 from fullpass._columns.strings import Strings
 from fullpass._columns.types import Type
 from fullpass._errors import show
+
+_STORED = attrgetter("stored", "shape")
 
 
 class OnFailure(IntEnum):
@@ -61,12 +64,12 @@ class Plan:
     def add_steps(self, slot: Slot, owner: Any) -> None:
         for step in find_steps(slot, self._firsts):
             args, layouts = tuple(map(self._number, step.args)), list(map(layout_of, step.results))
-            stored = tuple(layout[2:] for layout in layouts)
+            stored = tuple(map(_STORED, layouts))
             content = step.kernel, args, stored, *step.numbers, *step.texts, step.callback
-            if content not in self._by_content:
-                self._by_content[content] = first = self._add_slots(layouts)
+            first = self._firsts[step] = self._by_content.setdefault(content, len(self.layouts))
+            if first == len(self.layouts):
+                self.layouts += layouts
                 self.steps.append(Placed(step, args, first, owner))
-            self._firsts[step] = self._by_content[content]
 
     def add_output(self, slot: Slot, type: Type) -> None:
         self.outputs.append((self._number(slot), layout_of(type)))

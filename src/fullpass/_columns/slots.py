@@ -99,18 +99,23 @@ def layout_of(type: Type) -> Layout:
 
 
 def find_steps(
-    slot: Slot, done: Container[Step], into: Callable[[Slot], bool] = lambda _: True
+    slot: Slot, done: Container[Step], into: Callable[[Slot], bool] | None = None
 ) -> list[Step]:
     """The steps that `slot` needs and that are not `done`, each after its arguments."""
-    order, stack = dict[Step, None](), [(slot, False)]
-    while stack:
-        slot, expanded = stack.pop()
-        step = slot.source
-        if not isinstance(step, Step) or step in done or step in order:
-            continue
-        if expanded:
-            order[step] = None
-        elif into(slot):
-            stack.append((slot, True))
-            stack.extend((arg, False) for arg in reversed(step.args))
-    return list(order)
+    order: dict[Step, None] = {}
+    parents: list[Step] = []
+    unvisited = [iter((slot,))]
+    while True:
+        for arg in unvisited[-1]:
+            step = arg.source
+            if type(step) is not Step or step in done or step in order:
+                continue
+            if into is None or into(arg):
+                parents.append(step)
+                unvisited.append(iter(step.args))
+                break
+        else:
+            if not parents:
+                return list(order)
+            order[parents.pop()] = None
+            unvisited.pop()

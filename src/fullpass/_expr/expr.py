@@ -101,6 +101,8 @@ class Expr:
         return ufunc("invert", self)
 
     def __getitem__(self, index: Any) -> "Expr":
+        if index is Ellipsis:
+            return self
         return _index(self, index if isinstance(index, tuple) else (index,))
 
     def __array_ufunc__(

@@ -50,6 +50,7 @@ class Trace:
     # By each side table's name: the object first given, and its columns that were read so far.
     tables: dict[str, tuple[Any, dict[str, Node]]] = field(default_factory=dict)
     table_keys: set[tuple[str, ...]] = field(default_factory=set)  # Checked: (name, *columns).
+    formulas: dict[Any, Any] = field(default_factory=dict)  # See formulas.py.
 
 
 _tracing: ContextVar[Trace | None] = ContextVar("tracing", default=None)

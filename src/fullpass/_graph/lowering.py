@@ -1,16 +1,21 @@
 """Lowering like nodes once. A wide table passes thousands of features through the same few ops."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from fullpass._columns.slots import Slot, Step, find_steps
+from fullpass._columns.types import Type
 from fullpass._graph.node import Node
+
+_new_slot = partial(tuple.__new__, Slot)  # Slot's own constructor is Python, and takes far longer.
 
 
 class _Pattern(NamedTuple):
-    args: Sequence[Slot]
-    steps: list[Step]
-    result: Slot
+    """Slots are given by their type, and their place among the arguments and then all results."""
+
+    steps: list[tuple[Step, list[tuple[Type, int]]]]
+    result: tuple[Type, int]
 
 
 class Patterns:
@@ -34,18 +39,25 @@ def _find_pattern(args: Sequence[Slot], result: Slot) -> _Pattern | None:
     given = {arg[1:] for arg in args}
     steps = find_steps(result, {source for source, _ in given if isinstance(source, Step)})
     taken = {slot[1:] for step in steps for slot in step.args if slot.source not in steps}
-    return _Pattern(args, steps, result) if taken == given and len(given) == len(args) else None
+    if taken != given or len(given) != len(args):
+        return None
+    sources = [arg[1:] for arg in args]
+    sources += [(step, number) for step in steps for number in range(len(step.results))]
+
+    def locate(slot: Slot) -> tuple[Type, int]:
+        return slot.type, sources.index(slot[1:])
+
+    return _Pattern([(step, list(map(locate, step.args))) for step in steps], locate(result))
 
 
 def _copy_steps(pattern: _Pattern, args: Sequence[Slot]) -> Slot:
-    moved: dict[tuple[Any, ...], tuple[Any, ...]] = {
-        old[1:]: new[1:] for old, new in zip(pattern.args, args)
-    }
-    for step in pattern.steps:
-        own = [Slot(arg.type, *moved[arg[1:]]) for arg in step.args]
+    sources: list[tuple[Any, ...]] = [arg[1:] for arg in args]
+    for step, uses in pattern.steps:
+        own = [_new_slot((type, *sources[place])) for type, place in uses]
         copy = Step(
             step.kernel, own, step.results, step.numbers, step.texts, step.problems, step.callback
         )
         for number in range(len(step.results)):
-            moved[step, number] = copy, number
-    return Slot(pattern.result.type, *moved[pattern.result[1:]])
+            sources.append((copy, number))
+    type, place = pattern.result
+    return _new_slot((type, *sources[place]))

@@ -6,9 +6,10 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
+from fullpass import _native
 from fullpass._columns import dtypes
 from fullpass._columns.column import Column
 from fullpass._columns.nest import Key, name_of
@@ -20,6 +21,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 _type_of, _value_of = operator.attrgetter("type"), operator.attrgetter("value")
 _known_types: dict[tuple[Any, ...], Type] = {}
+_MANY_OBJECTS = 20_000
 OPS: dict[str, type["Op"]] = {}
 
 
@@ -95,6 +97,10 @@ def pause_collector() -> Iterator[None]:
     try:
         yield
     finally:
+        # This makes them old without a search. It would also thaw what the user has frozen.
+        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         gc.enable()
 
 
@@ -118,6 +124,14 @@ class Node:
         node.value = op.column if isinstance(op, Constant) else value
         if args and value is None and all(map(_value_of, args)):
             node.value = node._fold(list(map(_value_of, args)))
+        return _intern(node)
+
+    def copy(
+        self, args: tuple["Node", ...], line: str | None, value: Column | None = None
+    ) -> "Node":
+        """The same simple op on arguments of the same types. The caller does any folding."""
+        node = object.__new__(Node)
+        node.op, node.args, node.line, node.type, node.value = self.op, args, line, self.type, value
         return _intern(node)
 
     def _fold(self, values: list[Any]) -> Column:
@@ -145,7 +159,7 @@ def _intern(node: Node) -> Node:
 def _infer_type(op: Op, args: Sequence[Node]) -> Type:
     type = op.result_type(*args)
     if args and not type.constant and all(arg.type.constant for arg in args):
-        return Type(type.dtype, type.levels, True)
+        return as_constant(type)
     return type
 
 
@@ -214,8 +228,13 @@ class Constant(Op):
 
 def constant(column: Column, label: str | None = None) -> Node:
     """A one-row column as a value that holds for every row."""
-    type = Type(column.type.dtype, column.type.levels, True)
-    return Node(Constant(column.with_type(type), label))
+    return Node(Constant(column.with_type(as_constant(column.type)), label))
+
+
+@lru_cache(256)
+def as_constant(type: Type) -> Type:
+    """Equal types are then mostly one object, which compares at once."""
+    return Type(type.dtype, type.levels, True)
 
 
 def require(node: Node, kinds: str, what: str, user: str) -> None:
@@ -245,22 +264,7 @@ def require_usable(node: Node) -> None:
 
 def walk(roots: Iterable[Node], into: Callable[[Node], bool] | None = None) -> list[Node]:
     """Every node under the roots, each after its arguments. It stops where `into` is false."""
-    order: dict[Node, None] = {}
-    parents, unvisited = list[Node](), [iter(roots)]
-    while True:
-        for node in unvisited[-1]:
-            if node in order:
-                continue
-            if node.args and (into is None or into(node)):
-                parents.append(node)
-                unvisited.append(iter(node.args))
-                break
-            order[node] = None
-        else:
-            if not parents:
-                return list(order)
-            order[parents.pop()] = None
-            unvisited.pop()
+    return _native.walk(roots, into)
 
 
 def rewrite(
@@ -273,10 +277,19 @@ def rewrite(
     for node in walk(roots.values()):
         if (result := replace(node)) is None:
             op, args = change_op(node.op), tuple(map(new.__getitem__, node.args))
-            same = op is node.op and args == node.args
-            result = node if same else Node(op, *args, line=node.line)
+            if op is node.op and args == node.args:
+                result = node
+            elif op is node.op and op.is_simple and _fit_unfolded(args, node.args):
+                result = node.copy(args, node.line)
+            else:
+                result = Node(op, *args, line=node.line)
         new[node] = _intern(result)
     return {key: new[root] for key, root in roots.items()}
+
+
+def _fit_unfolded(args: Sequence[Node], old: Sequence[Node]) -> bool:
+    """Whether they have the old ones' types, and one of them has no value."""
+    return not all(map(_value_of, args)) and [*map(_type_of, args)] == [*map(_type_of, old)]
 
 
 def inputs_of(roots: Iterable[Node]) -> dict[Key, Type]:
@@ -284,6 +297,8 @@ def inputs_of(roots: Iterable[Node]) -> dict[Key, Type]:
 
 
 def feature_names(node: Node) -> list[str]:
+    if isinstance(node.op, Input):
+        return [name_of(node.op.key)]
     return [name_of(key) for key in inputs_of([node])]
 
 

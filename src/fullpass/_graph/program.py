@@ -62,12 +62,12 @@ class Program(Generic[K]):
                     inputs[key], self.types[key] = self.plan.add_input(node.type), node.type
                 slots[node] = inputs[key]
             elif node not in slots:
-                family = families.get((type(node.op), node.args), [node])
                 try:
                     args = [slots[arg] for arg in node.args]
                     if node.op.is_simple:
                         slots[node] = patterns.lower(node, args)
                     else:
+                        family = families.get((type(node.op), node.args), [node])
                         slots.update(zip(family, node.lower(family, args)))
                 except DataError as error:  # From a step on constants alone.
                     raise DataError(blame(str(error), node)) from error.__cause__

@@ -7,9 +7,10 @@ import numpy as np
 from fullpass._analyzers.statistics import Extremes, Moments, Statistic
 from fullpass._errors import Error
 from fullpass._expr.expr import Expr, Value, apply
+from fullpass._expr.formulas import formula
 from fullpass._expr.ops import cast, position_in, type_of, where
 from fullpass._mappers.learning import check_keys, check_numbers, fix_lengths, learn_statistic
-from fullpass._mappers.statistics import TUKEY, as_float
+from fullpass._mappers.statistics import TUKEY, as_float, float_dtype
 from fullpass._ops.elementwise import LambertW
 
 
@@ -29,13 +30,24 @@ def _fill_unseen(scaled: Value, position: Value, default: Value) -> Value:
     return where(position < 0, cast(default, type_of(scaled).dtype), scaled)
 
 
+@formula
+def _spread(var: Value) -> Value:
+    return where(var > 0, np.sqrt(var), 1.0)
+
+
+@formula
+def _standardize(x: Value, mean: Value, spread: Value, *, dtype: str) -> Value:
+    return cast((x - mean) / spread, dtype)
+
+
 def _z_score(
     x: Expr, key: Value, elementwise: bool, name: str | None, dtype: Any, default: Value = None
 ) -> Value:
     x = fix_lengths(x) if elementwise else x
     moments, own = _learn(Moments(), x, key, elementwise, name)
-    spread = where(moments["var"] > 0, np.sqrt(moments["var"]), 1.0)
-    return _fill_unseen(as_float((x - moments["mean"][own]) / spread[own], x, dtype), own, default)
+    spread = _spread(moments["var"])
+    scaled = _standardize(x, moments["mean"][own], spread[own], dtype=float_dtype(x, dtype))
+    return _fill_unseen(scaled, own, default)
 
 
 def scale_to_z_score(

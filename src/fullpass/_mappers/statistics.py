@@ -26,12 +26,17 @@ MAX_BUCKETS = 2**20
 MAX_DIMENSIONS = 2**14  # Each copy of the matrix then takes 2 GiB.
 
 
-def as_float(result: Value, x: Value, output_dtype: Any = None) -> Value:
+def float_dtype(x: Value, output_dtype: Any) -> str:
     """float64 for float64 input and float32 for any other, unless `output_dtype` says."""
-    if output_dtype is not None and dtypes.kind(dtypes.parse(output_dtype)) != "f":
+    if output_dtype is None:
+        return dtypes.float_type(type_of(x).dtype)
+    if dtypes.kind(dtype := dtypes.parse(output_dtype)) != "f":
         raise Error(f"The result's dtype must be a float, not {show(output_dtype)}.")
-    default = dtypes.float_type(type_of(x).dtype)
-    return cast(result, default if output_dtype is None else output_dtype)
+    return dtype
+
+
+def as_float(result: Value, x: Value, output_dtype: Any = None) -> Value:
+    return cast(result, float_dtype(x, output_dtype))
 
 
 def _learn(statistic: Statistic, x: Value, user: str, pooled: bool, name: str | None) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fullpass._columns.column import Column
 from fullpass._columns.slots import slot_of
 from fullpass._errors import DataError
-from fullpass._graph.node import Node, Op
+from fullpass._graph.node import Node
 
 
 def fold_alike(nodes: Iterable[Node], results: Mapping[Node, Node]) -> dict[Node, Node]:
@@ -23,26 +23,31 @@ def fold_alike(nodes: Iterable[Node], results: Mapping[Node, Node]) -> dict[Node
                 waves += [[]] * (depth == len(waves))
                 waves[depth].append(node)
     for wave in waves:
-        alike: dict[tuple[object, ...], dict[Node, list[Node]]] = {}
+        alike: dict[tuple[object, ...], dict[Node, tuple[Node, ...]]] = {}
         for node in wave:
-            args = [new.get(arg, arg) for arg in node.args]
+            args = tuple(map(new.get, node.args, node.args))
             alike.setdefault((node.op, *[arg.type for arg in args]), {})[node] = args
         for group in alike.values():
-            values = _fold_rows(next(iter(group)).op, list(group.values()))
-            for (node, args), value in zip(group.items(), values):
-                new[node] = Node(node.op, *args, line=node.line, value=value)
+            first = Node((node := next(iter(group))).op, *group[node], line=node.line)
+            for (node, args), value in zip(group.items(), _fold_rows(first, [*group.values()])):
+                if value is None:
+                    new[node] = Node(node.op, *args, line=node.line)
+                else:
+                    new[node] = first.copy(args, node.line, value)
     return new
 
 
-def _fold_rows(op: Op, rows: Sequence[list[Node]]) -> Sequence[Column | None]:
-    """The op's value on each list of arguments. None leaves it, and any error, to the node."""
+def _fold_rows(first: Node, rows: Sequence[Sequence[Node]]) -> Sequence[Column | None]:
+    """The first node's op on each list of arguments. None leaves it, and any error, to the node."""
     if len(rows) > 1:
         with contextlib.suppress(DataError):
-            type = Node(op, *rows[0]).type
+            op, type = first.op, first.type
             columns = (
                 Column.concat([arg.value for arg in args if arg.value]) for args in zip(*rows)
             )
             slots = [slot_of(column.with_type(column.type.as_rows())) for column in columns]
             result = op.lower(type.as_rows(), *slots).value
+            if result.valid is None and type.kind in "biuf":
+                return [Column(type, value) for value in result.values[:, None]]
             return [result.slice(row, row + 1).with_type(type) for row in range(len(rows))]
     return [None] * len(rows)

@@ -1,7 +1,7 @@
 """The engine for one machine: threads for the blocks, and the disk for what memory cannot hold."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from fullpass._analyzers.keyed import NO_TOTALS
 from fullpass._analyzers.pooled import Pooled
 from fullpass._columns.column import Column
 from fullpass._errors import DataError
-from fullpass._exec.spilling import Tallies
+from fullpass._exec.spilling import Tallies, Tally
 from fullpass._exec.workers import Workers
 from fullpass._io.files.paths import Path
 from fullpass._stages.iterator import new_context
@@ -80,7 +80,21 @@ def run_locally(work: Pass, run: Run) -> list[dict[str, Column]]:
         with _trimming_memory() if is_huge else contextlib.nullcontext():
             done = workers.map(lambda pair: pair[0].attempt(pair[1].result), large)
         results = {tally: result for (_, tally), result in zip(large, done)}
+        results |= _finish_alike(total.tallies)
         return [results.get(tally) or job.attempt(tally.result) for job, tally in pairs]
+
+
+def _finish_alike(tallies: Iterable[Tally]) -> dict[Tally, dict[str, Column]]:
+    """A wide table has thousands of equal analyzers, and NumPy's cost is mostly for each call."""
+    alike: dict[Pooled, list[Tally]] = {}
+    for tally in tallies:
+        if isinstance(tally.analyzer, Pooled) and tally.analyzer.kernel is not None:
+            alike.setdefault(tally.analyzer, []).append(tally)
+    return {
+        tally: result
+        for analyzer, own in alike.items()
+        for tally, result in zip(own, analyzer.finish_many([tally.merger for tally in own]))
+    }
 
 
 @contextlib.contextmanager
