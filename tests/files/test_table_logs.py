@@ -105,3 +105,29 @@ def test_the_advice_works_on_a_table_that_delta_wrote():
         fp.read_parquet("t")
     found = fp.read_parquet(deltalake.DeltaTable("t").file_uris()).to_arrow().sort_by("v")
     assert found.to_pydict() == {"v": [1, 4, 30], "city": ["a b", None, "c/d"]}
+
+
+def test_a_log_is_not_missed_while_the_store_is_down(bucket):
+    bucket.put("t/a.parquet", Path(write("a.parquet", 1)).read_bytes())
+    bucket.put("t/_delta_log/00000000000000000000.json", b"{}")
+    listings = []
+
+    def fail_after_the_first_listing(request):
+        if request.method == "LIST":
+            listings.append(request)
+        return bool(listings)
+
+    bucket.on_request(fail_after_the_first_listing)
+    with pytest.raises(fp.StoreError):
+        fp.read_parquet(bucket.uri("t/a.parquet"))
+    # Once it is up again, even within the same call, the log is found.
+    listings.clear()
+    bucket.on_request(lambda r: r.method == "LIST" and (listings.append(r) or len(listings) <= 4))
+    with pytest.raises(fp.Error, match="is a Delta table"):
+        fp.read_parquet(bucket.uri("t/a.parquet"))
+
+
+def test_a_file_is_read_without_the_right_to_list_its_folders(bucket):
+    bucket.put("t/a.parquet", Path(write("a.parquet", 1)).read_bytes())
+    bucket.on_request(lambda request: request.method == "LIST")
+    assert columns(fp.read_parquet(bucket.uri("t/a.parquet"))) == {"v": [1]}

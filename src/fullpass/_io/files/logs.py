@@ -9,7 +9,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from fullpass._errors import Error
 from fullpass._io.files import listing
-from fullpass._io.files.stores import concurrently, retry
+from fullpass._io.files.stores import call_store, concurrently, retry
 
 Partitions: TypeAlias = tuple[tuple[str, str], ...]
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -70,7 +70,9 @@ class TableLogs:
             by_folder.setdefault((folder, bool(_TABLE_FILE.fullmatch(name))), []).append(path)
         for (folder, tabular), own in by_folder.items():
             folder = folder if self._filesystem else self._real_folder(folder or "/")
-            if (table := self._find_table(folder, _TABLES if tabular else [_SPARK])) is None:
+            if (
+                table := self._find_table(folder, own[0], _TABLES if tabular else [_SPARK])
+            ) is None:
                 continue
             root, log = table
             current = self._read_delta(root) if named and log == _DELTA else {}
@@ -87,7 +89,7 @@ class TableLogs:
             f"replaced or never committed. {fix}"
         )
 
-    def _find_table(self, folder: str, logs: Collection[str]) -> tuple[str, str] | None:
+    def _find_table(self, folder: str, file: str, logs: Collection[str]) -> tuple[str, str] | None:
         """The root of the table whose data lies in the folder, and the name of its log."""
         parts, roots = folder.split("/"), list[str]()
         while parts and (not roots or not listing.is_hidden(posixpath.basename(roots[-1]))):
@@ -96,7 +98,8 @@ class TableLogs:
         places = [f"{root}/{log}" for root in roots for log in logs]
         listed = tuple(self._listed)
         unknown = [p for p in places if p not in self._entries and not p.startswith(listed)]
-        lists = concurrently(self._list, unknown) if self._filesystem else map(self._list, unknown)
+        look = partial(self._list, file)
+        lists = concurrently(look, unknown) if self._filesystem else map(look, unknown)
         self._entries.update(zip(unknown, lists))
         for place in places:
             root, _, log = place.rpartition("/")
@@ -110,13 +113,19 @@ class TableLogs:
                 return root, log
         return None
 
-    def _list(self, folder: str) -> list[str] | None:
-        # Permission to read the data need not extend to the folders above it.
-        with suppress(OSError, pa.ArrowException):
-            if self._filesystem is None:
-                return os.listdir(folder)
-            infos = listing.list_infos(self._filesystem, folder, False)
-            return [info.base_name for info in infos] or None
+    def _list(self, file: str, folder: str) -> list[str] | None:
+        """Permission to read the data need not extend to the folders above it, so a failure counts
+        as no log. But not while the store is down, which asking for the data's `file` tells.
+        """
+        for last in (False, True):
+            with suppress(OSError, pa.ArrowException):
+                if self._filesystem is None:
+                    return os.listdir(folder)
+                infos = listing.list_infos(self._filesystem, folder, False)
+                return [info.base_name for info in infos] or None
+            if self._filesystem is None or last:
+                break
+            call_store(self._show(file), partial(self._filesystem.get_file_info, file))
         return None
 
     def _read_delta_log(self, root: str) -> dict[str, Partitions]:
