@@ -8,10 +8,8 @@ follow.
 
 import re
 import struct
-import zoneinfo
 from datetime import date, timedelta
 from functools import cache
-from importlib import resources
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -64,6 +62,9 @@ def zone_table(name: str) -> bytes:
 
 def _read_tzif(name: str) -> bytes:
     """The zone's file, from where `zoneinfo` finds it."""
+    import zoneinfo  # These two are slow to import, and most programs need no time zone.
+    from importlib import resources
+
     try:
         zoneinfo.ZoneInfo.no_cache(name)  # Refuses a path outside the database, and other files.
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from fullpass._columns.block import Block
@@ -233,16 +233,21 @@ class Stage:
 
     def find_fields(self, kind: type[T]) -> list[T]:
         """The values of this class among the stage's fields, alone or in tuples."""
-        values = [getattr(self, field.name) for field in fields(self)]
-        groups = [value if type(value) is tuple else (value,) for value in values]
-        return [item for group in groups if group and isinstance(group[0], kind) for item in group]
+        found: list[T] = []
+        for name in self.__dataclass_fields__:
+            if isinstance(value := vars(self).get(name), kind):
+                found.append(value)
+            elif type(value) is tuple and value and isinstance(value[0], kind):
+                found += value
+        return found
 
     def upstream(self) -> list["Stage"]:
         return self.find_fields(Stage)
 
     def walk(self) -> list["Stage"]:
         """Every stage of the pipeline, sources first."""
-        found, path = dict[Stage, None](), [(self, iter(self.upstream()))]
+        found: dict[Stage, None] = {}
+        path = [(self, iter(self.upstream()))]
         while path:  # Without recursion, as a pipeline may be hundreds of stages deep.
             _, sources = path[-1]
             if (source := next(sources, None)) is None:

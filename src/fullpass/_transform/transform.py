@@ -25,7 +25,6 @@ from fullpass._transform import saved, summary, vocabularies
 from fullpass._transform.folds import OutOfFold, warn_of_leakage
 from fullpass._transform.inlining import in_every_row, inline
 from fullpass._transform.inputs import pick_inputs, read_batch, read_context
-from fullpass._transform.side_tables import replace_table
 from fullpass._transform.vocabularies import VOCABULARY, value_of
 
 
@@ -197,6 +196,9 @@ class Transform:
         >>> transform.with_table("items", {"id": [2], "price": [4.0]})({"id": [1, 2]})
         {'price': array([nan,  4.])}
         """
+        # It loads the datasets, which a server that only applies the transform need not import.
+        from fullpass._transform.side_tables import replace_table
+
         return self._with_nodes(replace_table(self._nodes(), name, table))
 
     def save(self, path: Path, overwrite: bool = False) -> None:
