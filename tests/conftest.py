@@ -12,6 +12,8 @@ os.environ.update(
     NO_GCE_CHECK="true",
     AWS_EC2_METADATA_DISABLED="true",
 )
+# Once Beam has used gRPC, its fork handlers abort about one child in a hundred, such as Ray's node.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 @pytest.fixture(scope="session")

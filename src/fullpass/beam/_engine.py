@@ -146,6 +146,9 @@ def _run_to_end(pipeline: Any) -> Any:
         with contextlib.suppress(Exception):  # Not every runner can, and the job may have ended.
             job.cancel()
         raise
+    finally:
+        if type(job).__name__ == "DaskRunnerResult":  # Beam opens a client for each job.
+            job.client.close()
 
 
 def _parse_options(options: Any) -> Any:
