@@ -3,6 +3,7 @@
 After adding one, run this file: it rewrites public_api.txt and the manual's API reference.
 """
 
+import dataclasses
 import importlib
 import inspect
 import re
@@ -84,6 +85,12 @@ def members_of(name, cls):
     yield name + ("" if inherited else parameters_of(cls)), summary_of(cls)
     ours = [base for base in reversed(cls.__mro__) if base.__module__.startswith("fullpass.")]
     members = {key: value for base in ours for key, value in vars(base).items() if key[0] != "_"}
+    if cls.__name__ in MADE_FOR_YOU and dataclasses.is_dataclass(cls):
+        yield from (
+            (f"{name}.{f.name}", "")
+            for f in dataclasses.fields(cls)
+            if f"`{f.name}`" in cls.__doc__
+        )
     for key, member in sorted(members.items()):
         if isinstance(member, property | cached_property):
             yield f"{name}.{key}", summary_of(member)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 import fullpass as fp
 from fullpass._expr.expr import apply
-from fullpass._ops import lists, nesting, parsing
+from fullpass._ops import elementwise, lists, nesting, parsing
 
 T = datetime.datetime
 SIDE_TABLE = {"key": ["x", "z"], "n": [2, 0], "tags": [["a", "b"], []]}
@@ -84,6 +84,8 @@ USES = {
     "add": lambda r: r["f"] + r["i"],
     "add_twin": lambda r: r["d"] + r["k"],
     "log1p": lambda r: np.log1p(r["d"]),
+    "power_of_integers": lambda r: r["k"] ** r["k"],
+    "less_mixed": lambda r: r["i"] < fp.cast(r["k"], "uint64"),
     "power": lambda r: r["f"] ** 0,
     "floor_divide": lambda r: r["i"] // (r["k"] + 1),
     "and": lambda r: r["b"] & (r["i"] > 0),
@@ -134,6 +136,7 @@ USES = {
     "mean": lambda r: fp.reduce_mean(r["fs"]),
     "var": lambda r: fp.reduce_var(r["ids"]),
     "max": lambda r: fp.reduce_max(r["vec"]),
+    "min": lambda r: fp.reduce_min(r["vec"]),
     "all": lambda r: fp.reduce_all(r["ids"] > 0),
     "project": lambda r: r["vec"] @ fp.pca(r["vec"], 1),
     "z_score": lambda r: fp.scale_to_z_score(r["d"]),
@@ -168,6 +171,7 @@ USES = {
     "byte_length": lambda r: S.length(r["key"]),
     "contains": lambda r: S.contains(r["raw"], " "),
     "regex_replace": lambda r: S.regex_replace(r["s"], r"(\w)", r"<\1>"),
+    "regex_match": lambda r: S.regex_full_match(r["s"], r"A.*"),
     "equal_text": lambda r: r["key"] == "x",
     "less_text": lambda r: r["words"] < r["key"],
     "join": lambda r: S.join([r["key"], "-", r["words"]]),
@@ -190,6 +194,8 @@ USES = {
     "spread": lambda r: _rejoined(r["ids"], apply(nesting.Spread(1, 0), r["s"], r["ids"])),
     "rectangular": lambda r: apply(nesting.Rectangular(), r["vec"]),
     "example": lambda r: _parsed(r["example"], fp.VarLenFeature("int64")),
+    "check": lambda r: apply(elementwise.Check("It is negative."), r["k"], r["k"] >= 0),
+    "rectangular_dense": lambda r: apply(nesting.Rectangular(), fp.to_dense(r["deep"])),
     "inferred": lambda r: apply(parsing.Inferred(("v",), "features"), r["example"]),
     "partition": lambda r: _parsed(r["example"], fp.RaggedFeature("int64", partitions=PAIRS)),
     "items": lambda r: _items(r["elwc"]),

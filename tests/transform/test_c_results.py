@@ -3,6 +3,7 @@
 import ctypes as C
 import datetime
 import json
+import re
 from pathlib import Path
 
 import c_api
@@ -59,6 +60,14 @@ def everything():
 def test_every_op(name, everything):
     transform = without_callbacks(everything.select(name))
     require_pythons_bits(transform, op_catalog.table(), {"shout": shout})
+
+
+def test_the_catalog_uses_every_kernel(everything):
+    sources = "".join(path.read_text() for path in (TESTS.parent / "cpp/kernels").glob("*.cpp"))
+    kernels = set(re.findall(r'\{"(\w+)", Mode::', sources))
+    assert len(kernels) > 40
+    unused = kernels - {placed.step.kernel for placed in everything._program.plan.steps}
+    assert unused == {"rare_ufunc"}  # NumPy computes those, and the C library refuses them.
 
 
 @pytest.mark.filterwarnings("ignore:Feature .* has :UserWarning")
