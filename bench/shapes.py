@@ -31,17 +31,17 @@ def made(folder: Path) -> bool:
 def write_tokens(work: Path) -> dict:
     """Each of 40 million tokens once, and a tenth as many rows of frequent ones."""
     rng = np.random.default_rng(0)
-    for part in range(40) if made(work / "tokens") else ():
+    for part in range(40) if made(work / "distinct") else ():
         frequent = (MILLION ** rng.random(MILLION // 10)).astype(np.int64)
         numbers = np.concatenate([np.arange(MILLION) + part * MILLION, frequent])
-        pq.write_table(pa.table({"x": tokens_of(numbers)}), work / f"tokens/{part:02}.parquet")
+        pq.write_table(pa.table({"x": tokens_of(numbers)}), work / f"distinct/{part:02}.parquet")
     return {}
 
 
 def top_tokens(work: Path, limit: str) -> dict:
     transform = fp.analyze(
         lambda row: {"x": fp.compute_and_apply_vocabulary(row["x"], top_k=100_000)},
-        fp.read_parquet(work / "tokens"),
+        fp.read_parquet(work / "distinct"),
         memory_limit=int(limit),
     )
     return {"result": transform.fingerprint}
