@@ -170,3 +170,18 @@ def test_increasing_functions_do_not_step_back_between_table_entries(name, dtype
     edges = edges.astype(dtype)
     x = np.unique([edges + i * np.spacing(edges) for i in range(-4, 5)])
     assert (np.diff(apply(name, x)) >= 0).all()
+
+
+@pytest.mark.parametrize("share_of_others", [0, 0.05, 0.5])
+def test_log1p_of_counts_has_the_bits_of_each_value_alone(share_of_others):
+    """Long runs of small counts are looked up, and short arrays are computed."""
+    rng = np.random.default_rng(0)
+    x = np.resize(np.arange(4100, dtype=np.float32), 9000)
+    others = np.float32([-0.0, 0.5, -1, -2, 1e30, 4095.5, np.nan, np.inf, -np.inf])
+    x = np.where(rng.random(len(x)) < share_of_others, rng.choice(others, len(x)), x)
+    transform = fp.analyze(lambda row: {"y": np.log1p(row["x"])}, {"x": x[:1]})
+    found = transform({"x": x})["y"]
+    alone = np.concatenate([transform({"x": part})["y"] for part in np.split(x, 90)])
+    assert found.tobytes() == alone.tobytes()
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, np.log1p(x.astype(float)), rtol=1e-7)

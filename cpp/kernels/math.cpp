@@ -11,6 +11,8 @@
 #include "kernels/math.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "kernels/math_pair.h"
 #include "kernels/math_tables.h"
@@ -381,12 +383,43 @@ void apply(T* out, size_t n, const Inputs*... inputs) {
   }
 }
 
+// log1p is mostly taken of counts, and looking up a small one is several times faster. This does
+// chunks for as long as most of their values are such, and says how many values it did.
+size_t log1p_of_counts(const float* x, float* out, size_t n) {
+  constexpr int32_t kKnown = 4096;
+  static const auto kTable = [] {
+    std::array<float, kKnown> table;
+    std::iota(table.begin(), table.end(), 0.f);
+    apply<Log1p>(table.data(), table.size(), table.data());
+    return table;
+  }();
+  size_t done = 0;
+  for (; done + kChunk <= n; done += kChunk) {
+    int32_t places[kChunk], others = 0;
+    for (size_t i = 0; i < kChunk; ++i) {
+      const float value = x[done + i];
+      const auto whole = static_cast<int32_t>(select((value >= 0) & (value < kKnown), value, 0.f));
+      const bool known = to_bits(static_cast<float>(whole)) == to_bits(value);
+      places[i] = known ? whole : -1, others += !known;
+    }
+    if (others > int32_t{kChunk / 8}) break;
+    for (size_t i = 0; i < kChunk; ++i) {
+      if (places[i] >= 0) out[done + i] = kTable[places[i]];
+      else apply<Log1p>(out + done + i, 1, x + done + i);
+    }
+  }
+  return done;
+}
+
 }  // namespace
 
 void log(const double* x, double* out, size_t n) { apply<Log<0>>(out, n, x); }
 void log(const float* x, float* out, size_t n) { apply<Log<0>>(out, n, x); }
 void log1p(const double* x, double* out, size_t n) { apply<Log1p>(out, n, x); }
-void log1p(const float* x, float* out, size_t n) { apply<Log1p>(out, n, x); }
+void log1p(const float* x, float* out, size_t n) {
+  const size_t done = n < kChunk ? 0 : log1p_of_counts(x, out, n);
+  apply<Log1p>(out + done, n - done, x + done);
+}
 void log2(const double* x, double* out, size_t n) { apply<Log<2>>(out, n, x); }
 void log2(const float* x, float* out, size_t n) { apply<Log<2>>(out, n, x); }
 void log10(const double* x, double* out, size_t n) { apply<Log<10>>(out, n, x); }

@@ -26,12 +26,14 @@ void TokenTable::make_room(size_t tokens) {
   }
 }
 
-template <class Visit>
-void TokenTable::prefetched(const StringsView tokens, size_t first, size_t count, Visit visit) const {
+// Writes to `out` what each token's first slot settles, and then visits the other tokens in order,
+// with the slot that holds each or is free for it. With `adds`, a free slot settles nothing.
+template <bool adds, class Visit>
+void TokenTable::look_up(const StringsView tokens, size_t first, size_t count, int64_t* __restrict out, Visit visit) const {
   struct Key {
     uint64_t word;
     size_t length;
-    Slot* home;
+    const Slot* home;
   } keys[kGroup];
   Slot* const slots = slots_.data();
   for (size_t i = 0; i < count; ++i) {
@@ -40,19 +42,26 @@ void TokenTable::prefetched(const StringsView tokens, size_t first, size_t count
     keys[i] = {word, token.size(), slots + home(word)};
     __builtin_prefetch(keys[i].home);
   }
+  uint64_t unsettled = 0;  // A bit for each, because a branch on it would be mispredicted.
   for (size_t i = 0; i < count; ++i) {
-    auto [word, length, slot] = keys[i];
-    // One branch for the usual cases: the first slot is free, or holds this short token.
-    const bool settled = (slot->number == 0) | ((slot->word == word) & (slot->length == length) & (length <= 8));
-    if (__builtin_expect(!settled, 0)) slot = slots + probe(tokens[first + i], word);
-    visit(first + i, word, *slot);
+    const auto [word, length, slot] = keys[i];
+    const bool free = !slot->number, same = (slot->word == word) & (slot->length == length) & (length <= 8);
+    unsettled |= uint64_t{!(adds ? same & !free : same | free)} << i;
+    out[i] = int64_t{slot->number} - 1;
+  }
+  for (; unsettled; unsettled &= unsettled - 1) {
+    const size_t i = __builtin_ctzll(unsettled);
+    Slot& slot = slots[probe(tokens[first + i], keys[i].word)];
+    visit(first + i, keys[i].word, slot);
+    out[i] = int64_t{slot.number} - 1;
   }
 }
 
 TokenTable::TokenTable(const StringsView& tokens) : TokenTable(tokens.size) {
   borrowed_ = tokens;
+  int64_t numbers[kGroup];
   for (size_t first = 0; first < tokens.size; first += kGroup) {
-    prefetched(tokens, first, std::min(kGroup, tokens.size - first), [&](size_t i, uint64_t word, Slot& slot) {
+    look_up<true>(tokens, first, std::min(kGroup, tokens.size - first), numbers, [&](size_t i, uint64_t word, Slot& slot) {
       if (slot.number) return;
       slot = {word, static_cast<uint32_t>(tokens[i].size()), static_cast<uint32_t>(i + 1)};
       ++size_;
@@ -65,13 +74,11 @@ void TokenTable::insert(const StringsView& tokens, int64_t* out) {
   for (size_t first = 0; first < tokens.size; first += kGroup) {
     const size_t count = std::min(kGroup, tokens.size - first);
     make_room(size() + count);
-    prefetched(tokens, first, count, [&, out](size_t i, uint64_t word, Slot& slot) {
-      if (!slot.number) {
-        const Bytes token = tokens[i];
-        tokens_.push(token, tokens.limit());
-        slot = {word, static_cast<uint32_t>(token.size()), static_cast<uint32_t>(++size_)};
-      }
-      out[i] = slot.number - 1;
+    look_up<true>(tokens, first, count, out + first, [&](size_t i, uint64_t word, Slot& slot) {
+      if (slot.number) return;
+      const Bytes token = tokens[i];
+      tokens_.push(token, tokens.limit());
+      slot = {word, static_cast<uint32_t>(token.size()), static_cast<uint32_t>(++size_)};
     });
   }
 }
@@ -105,8 +112,7 @@ void TokenTable::find(const StringsView& tokens, int64_t* out) const {
     return;
   }
   for (size_t first = 0; first < tokens.size; first += kGroup) {
-    prefetched(tokens, first, std::min(kGroup, tokens.size - first),
-               [out](size_t i, uint64_t, const Slot& slot) { out[i] = int64_t{slot.number} - 1; });
+    look_up<false>(tokens, first, std::min(kGroup, tokens.size - first), out + first, [](size_t, uint64_t, Slot&) {});
   }
 }
 

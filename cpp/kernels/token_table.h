@@ -65,8 +65,8 @@ class TokenTable {
       if (!slot.number || (alike && tokens()[slot.number - 1] == token)) return at;
     }
   }
-  template <class Visit>
-  void prefetched(StringsView tokens, size_t first, size_t count, Visit visit) const;
+  template <bool adds, class Visit>
+  void look_up(StringsView tokens, size_t first, size_t count, int64_t* out, Visit visit) const;
   void make_room(size_t tokens);
   int64_t find_in_index(Bytes token) const;
 
