@@ -105,6 +105,7 @@ def run_contest(work: Path, name: str) -> bool:
     )
     if contest.setup:
         call(*sides[1][:2], contest.setup, data)
+    call(*sides[0], data)  # This brings the files into the page cache, for both sides.
     runs = [[json.loads(call(*side, data)) for side in sides] for _ in range(contest.rounds)]
     ours, peer = (min(side, key=lambda run: run["seconds"]) for side in zip(*runs))
     agree = math.isclose(ours["magnitude"], peer["magnitude"], rel_tol=1e-4) and all(
