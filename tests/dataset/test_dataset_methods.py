@@ -12,6 +12,7 @@ import pytest
 from dataset_helpers import flat, read_ids, resumed, values, write_ids
 
 import fullpass as fp
+from fullpass._graph.program import Program
 
 D = fp.Dataset
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -244,6 +245,14 @@ def test_a_dataset_with_lambdas_survives_plain_pickle():
     offset = 10
     dataset = D.range(3).flat_map(lambda x: D.range(x)).map_batches(lambda x: x + offset).cache()
     assert values(pickle.loads(pickle.dumps(dataset))) == values(dataset) == [10, 10, 11]
+
+
+def test_a_pickled_dataset_still_parses_each_record_once(tmp_path):
+    D.from_table({"a": [1], "b": [2], "c": [3]}).write_examples(tmp_path / "data")
+    copy = pickle.loads(pickle.dumps(fp.read_examples(tmp_path / "data")))
+    steps = Program(copy._stage.outputs).plan.steps
+    assert [placed.step.kernel for placed in steps].count("decode_example") == 1
+    assert values(copy) == [{"a": 1, "b": 2, "c": 3}]
 
 
 def test_a_named_tuple_is_kept():

@@ -11,9 +11,9 @@ import numpy as np
 from fullpass import _native
 from fullpass._columns.block import Block
 from fullpass._columns.column import Column
-from fullpass._columns.nest import Key, Nest, leaves, map_leaves
+from fullpass._columns.nest import Key, Nest, leaves, map_leaves, rebuild
 from fullpass._graph.digest import UNHASHED, Digest
-from fullpass._graph.node import Input, Node
+from fullpass._graph.node import Graph, Input, Node
 from fullpass._graph.program import Outcome, Program
 from fullpass._stages import limits
 from fullpass._stages.context import Context
@@ -110,6 +110,15 @@ class Map(_PerBlock):
             return self.source.tasks(state, context)  # It only leaves features out.
         program = Program(outputs)
         return self._chain_tasks(program, Block.with_columns, program.inputs, state, context)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As one graph. Apart, each feature of a record would parse the record again."""
+        structure = map_leaves(lambda *_: None, self.outputs)
+        return _rebuild_map, (self.source, structure, Graph(leaves(self.outputs)), self.shown_as)
+
+
+def _rebuild_map(source: Stage, structure: Nest, nodes: Graph, shown_as: str) -> Map:
+    return Map(source, rebuild(structure, nodes), shown_as)
 
 
 @dataclass(frozen=True, eq=False)
