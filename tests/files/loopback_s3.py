@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pyarrow.fs
 
+DENIED = "403 Forbidden", "AccessDenied", "Access Denied"
+_EXPIRED = "400 Bad Request", "ExpiredToken", "It has expired."
 _buckets = itertools.count()
 
 
@@ -36,9 +38,10 @@ class Server:
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def _answer(self, environ, respond):
-        if (hook := self.hook) and hook(Request.of(environ)):
-            respond("400 Bad Request", [("Content-Type", "application/xml")])
-            return [b"<Error><Code>ExpiredToken</Code><Message>It has expired.</Message></Error>"]
+        if (hook := self.hook) and (failure := hook(Request.of(environ))):
+            status, code, message = DENIED if failure is DENIED else _EXPIRED
+            respond(status, [("Content-Type", "application/xml")])
+            return [f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode()]
         return self._moto(environ, respond)
 
     def stop(self):
@@ -59,7 +62,7 @@ class Bucket:
         return f"s3://user:hunter2@{self.name}/{path}?{options}"
 
     def on_request(self, hook):
-        """`hook` sees each request first. If it gives true, the request fails."""
+        """`hook` sees each request first. If it gives true or `DENIED`, the request fails."""
         self._server.hook = hook
 
     def record_requests(self):

@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from file_helpers import columns
+from loopback_s3 import DENIED
 
 import fullpass as fp
+from fullpass._io.files import stores
 
 LOGS = {
     "_delta_log/00000000000000000000.json": "a Delta table",
@@ -107,7 +109,10 @@ def test_the_advice_works_on_a_table_that_delta_wrote():
     assert found.to_pydict() == {"v": [1, 4, 30], "city": ["a b", None, "c/d"]}
 
 
-def test_a_log_is_not_missed_while_the_store_is_down(bucket):
+# With one request in flight, every failure hits the listing of the log itself.
+@pytest.mark.parametrize("in_flight", [1, stores.IN_FLIGHT])
+def test_a_log_is_not_missed_while_the_store_is_down(bucket, monkeypatch, in_flight):
+    monkeypatch.setattr(stores, "IN_FLIGHT", in_flight)
     bucket.put("t/a.parquet", Path(write("a.parquet", 1)).read_bytes())
     bucket.put("t/_delta_log/00000000000000000000.json", b"{}")
     listings = []
@@ -129,5 +134,13 @@ def test_a_log_is_not_missed_while_the_store_is_down(bucket):
 
 def test_a_file_is_read_without_the_right_to_list_its_folders(bucket):
     bucket.put("t/a.parquet", Path(write("a.parquet", 1)).read_bytes())
-    bucket.on_request(lambda request: request.method == "LIST")
+    bucket.on_request(lambda request: request.method == "LIST" and DENIED)
     assert columns(fp.read_parquet(bucket.uri("t/a.parquet"))) == {"v": [1]}
+
+
+def test_listings_that_keep_failing_for_another_reason_give_one_warning(bucket):
+    bucket.put("t/a.parquet", Path(write("a.parquet", 1)).read_bytes())
+    bucket.on_request(lambda request: request.method == "LIST")
+    with pytest.warns(UserWarning, match="cannot be listed.*It has expired.*table") as warned:
+        assert columns(fp.read_parquet(bucket.uri("t/a.parquet"))) == {"v": [1]}
+    assert len(warned) == 1 and "hunter2" not in str(warned[0].message)

@@ -15,9 +15,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from fullpass._errors import Error
+from fullpass._errors import Error, reason_of, warn
 from fullpass._io.files import listing
-from fullpass._io.files.stores import call_store, concurrently, retry
+from fullpass._io.files.stores import MISSING, call_store, concurrently, retry
 
 Partitions: TypeAlias = tuple[tuple[str, str], ...]
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -39,6 +39,8 @@ _TABLES = {
 }
 _TABLE_FILE = re.compile(r"[^.]*|.*\.(parquet|pq|orc|avro)", re.I | re.S)
 _ICEBERG_VERSION = re.compile(r".*\.metadata\.json(\.gz)?", re.S)
+# Arrow tells only in the store's own words that a request was not allowed.
+_DENIED = re.compile("denied|forbidden|authoriz|authenticat", re.I)
 _DELTA_ENTRY = re.compile(r"(\d+)\.(json|checkpoint(\.\d+\.\d+)?\.parquet)")
 
 
@@ -49,6 +51,7 @@ class TableLogs:
         self._filesystem, self._show = filesystem, show
         self._listed: list[str] = []  # Folders of which a listing gave all that is below them.
         self._entries: dict[str, list[str] | None] = {}  # Of the folders that may be logs.
+        self._failures: dict[str, str] = {}  # Why a folder that may be a log could not be listed.
         self._real_folder, self._read_delta = cache(os.path.realpath), cache(self._read_delta_log)
 
     def add_listing(self, base: str, infos: Iterable[Any]) -> None:
@@ -81,6 +84,13 @@ class TableLogs:
                 if below not in current:
                     raise self._refusal(root, *_TABLES[log])
                 found[path] = current[below]
+        if self._failures:
+            folder, reason = min(self._failures.items())
+            self._failures.clear()
+            warn(
+                f"{self._show(folder)} cannot be listed: {reason}. The files are read as plain "
+                "ones, so those of a table with a log may give deleted rows. Check the store."
+            )
         return found
 
     def _refusal(self, root: str, what: str, fix: str) -> Error:
@@ -98,8 +108,8 @@ class TableLogs:
         places = [f"{root}/{log}" for root in roots for log in logs]
         listed = tuple(self._listed)
         unknown = [p for p in places if p not in self._entries and not p.startswith(listed)]
-        look = partial(self._list, file)
-        lists = concurrently(look, unknown) if self._filesystem else map(look, unknown)
+        look = partial(self._list_remote, file)
+        lists = concurrently(look, unknown) if self._filesystem else map(_list_local, unknown)
         self._entries.update(zip(unknown, lists))
         for place in places:
             root, _, log = place.rpartition("/")
@@ -113,20 +123,31 @@ class TableLogs:
                 return root, log
         return None
 
-    def _list(self, file: str, folder: str) -> list[str] | None:
-        """Permission to read the data need not extend to the folders above it, so a failure counts
+    def _list_remote(self, file: str, folder: str) -> list[str] | None:
+        """Permission to read the data need not extend to the folders above it, so a denial counts
         as no log. But not while the store is down, which asking for the data's `file` tells.
         """
-        for last in (False, True):
-            with suppress(OSError, pa.ArrowException):
-                if self._filesystem is None:
-                    return os.listdir(folder)
-                infos = listing.list_infos(self._filesystem, folder, False)
-                return [info.base_name for info in infos] or None
-            if self._filesystem is None or last:
-                break
-            call_store(self._show(file), partial(self._filesystem.get_file_info, file))
-        return None
+
+        def request() -> list[str] | None:
+            infos = listing.list_infos(self._filesystem, folder, False)
+            return [info.base_name for info in infos] or None
+
+        def request_unless_denied() -> list[str] | None:
+            try:
+                return request()
+            except OSError as error:
+                if isinstance(error, MISSING) or _DENIED.search(str(error)):
+                    return None
+                raise
+
+        with suppress(OSError, pa.ArrowException):
+            return request()
+        call_store(self._show(file), partial(self._filesystem.get_file_info, file))
+        try:
+            return retry(request_unless_denied)
+        except (OSError, pa.ArrowException) as error:
+            self._failures[folder] = reason_of(error)
+            return None
 
     def _read_delta_log(self, root: str) -> dict[str, Partitions]:
         """The files of the current version: those of the last checkpoint and the later commits."""
@@ -167,6 +188,12 @@ class TableLogs:
 
         checkpoint = pq.ParquetFile(pa.BufferReader(retry(read))).read(["add", "metaData"])
         return list(checkpoint.to_pylist())
+
+
+def _list_local(folder: str) -> list[str] | None:
+    with suppress(OSError):
+        return os.listdir(folder)
+    return None
 
 
 def _partitions_of(added: Mapping[str, Any]) -> Partitions:
