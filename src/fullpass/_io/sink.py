@@ -63,9 +63,13 @@ class Sink:
             return Segment(encoded, None)
         data = encoded[0] if len(encoded) == 1 else b"".join(encoded)
         checksum = isal_zlib.crc32 if self.compression == "gzip" else isal_zlib.adler32
-        # Flushing ends the bare stream on a whole byte, where the next segment can go on with it.
-        deflater = isal_zlib.compressobj(wbits=-15)
-        buffers = [deflater.compress(data), deflater.flush(isal_zlib.Z_SYNC_FLUSH)]
+        deflater, view = isal_zlib.compressobj(wbits=-15), memoryview(data)
+        buffers: list[bytes] = []
+        # ISA-L's fast loop hashes its own address at a stream's first byte, so that the same rows
+        # would now and then give other bytes. A first byte on its own never enters that loop.
+        for part in view[:1], view[1:]:
+            # Flushing ends the bare stream on a whole byte, where the next segment can go on.
+            buffers += deflater.compress(part), deflater.flush(isal_zlib.Z_SYNC_FLUSH)
         return Segment(buffers if len(data) else [], _Checksum(checksum(data), len(data)))
 
     def head(self) -> bytes:
