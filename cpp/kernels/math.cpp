@@ -398,8 +398,10 @@ size_t log1p_of_counts(const float* x, float* out, size_t n) {
     int32_t places[kChunk], others = 0;
     for (size_t i = 0; i < kChunk; ++i) {
       const float value = x[done + i];
-      const auto whole = static_cast<int32_t>(select((value >= 0) & (value < kKnown), value, 0.f));
-      const bool known = to_bits(static_cast<float>(whole)) == to_bits(value);
+      // By its bits, which rules out -0.0. GCC for Arm keeps that sign through an integer.
+      const bool small = to_bits(value) < to_bits(float{kKnown});
+      const auto whole = static_cast<int32_t>(select(small, value, 0.f));
+      const bool known = small & (static_cast<float>(whole) == value);
       places[i] = known ? whole : -1, others += !known;
     }
     if (others > int32_t{kChunk / 8}) break;
