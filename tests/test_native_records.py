@@ -66,6 +66,18 @@ def test_a_flipped_bit_anywhere_is_blamed_on_its_own_record():
         assert (end, damaged, failed) == wanted
 
 
+@pytest.mark.parametrize("shortest", range(0, 200, 13))
+def test_records_that_are_checked_together_each_get_their_own_verdict(shortest):
+    rng = random.Random(shortest)
+    records = [rng.randbytes(shortest + 1 + rng.randrange(40)) for _ in range(20)]
+    data = np.frombuffer(b"".join(map(twin.framed, records)), np.uint8).copy()
+    bounds = _native.split_frames(data, len(data))[0].reshape(-1, 2)
+    damaged = sorted(rng.sample(range(20), 7))
+    for start, stop in bounds[damaged]:
+        data[rng.randrange(start, stop)] ^= 1 << rng.randrange(8)
+    assert _native.damaged_frames(Strings(data, bounds)).tolist() == damaged
+
+
 def test_the_next_frame_is_found_from_any_byte():
     for at in range(len(FRAMES)):
         wanted = next(start for start in STARTS if start >= at) - at
