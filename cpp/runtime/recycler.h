@@ -31,11 +31,19 @@ inline size_t capacity_of(void* memory) {
 #endif
 }
 
-// Advice to the kernel on the whole large pages within a buffer, if it has several.
+constexpr uintptr_t kHugePage = 2 << 20;
+
+// Advice to the kernel on the whole huge pages within a buffer.
 inline void advise(void* memory, size_t nbytes, int advice) {
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t start = reinterpret_cast<uintptr_t>(memory), first = (start + kPage - 1) & ~(kPage - 1);
-  if (nbytes >= 2 * kPage) madvise(reinterpret_cast<void*>(first), (start + nbytes - first) & ~(kPage - 1), advice);
+  const uintptr_t start = reinterpret_cast<uintptr_t>(memory), first = (start + kHugePage - 1) & ~(kHugePage - 1);
+  if (first + kHugePage <= start + nbytes) madvise(reinterpret_cast<void*>(first), (start + nbytes - first) & ~(kHugePage - 1), advice);
+}
+
+// A buffer that starts at a huge page's edge needs the fewest small pages, whose first use is slow.
+inline void* allocate_fresh(size_t nbytes) {
+  if (nbytes < kHugePage) return std::malloc(std::max<size_t>(nbytes, 1));
+  void* memory;
+  return posix_memalign(&memory, kHugePage, nbytes) ? nullptr : memory;
 }
 
 // malloc would keep a large buffer's pages in one thread's heap, and a long job's memory would creep up.
@@ -68,7 +76,9 @@ class Spares {
       return spare.nbytes >= nbytes && spare.nbytes - nbytes <= nbytes / 2;
     });
     if (found == kept_.end()) {  // Buffers of the wrong sizes must not add to the process's peak.
-      shrink_to(std::max(total_ - std::min(total_, nbytes), kBudget / 8));
+      // A small one does not make up for a large one, which the next block would have to replace.
+      for (owed_ += nbytes; total_ > kBudget / 8 && kept_.back().nbytes <= owed_; drop_oldest()) owed_ -= kept_.back().nbytes;
+      if (total_ <= kBudget / 8) owed_ = 0;
       return nullptr;
     }
     void* memory = found->memory;
@@ -101,22 +111,27 @@ class Spares {
   };
 
   void shrink_to(size_t nbytes) {
-    for (; total_ > nbytes; kept_.pop_back()) {
-      total_ -= kept_.back().nbytes;
-      discard(kept_.back().memory, kept_.back().nbytes);
-    }
+    while (total_ > nbytes) drop_oldest();
+  }
+
+  void drop_oldest() {
+    total_ -= kept_.back().nbytes;
+    discard(kept_.back().memory, kept_.back().nbytes);
+    kept_.pop_back();
   }
 
   std::mutex mutex_;
   std::deque<Spare> kept_;  // The newest first.
-  size_t total_ = 0;
+  size_t total_ = 0, owed_ = 0;  // The latter: bytes allocated anew, for which no spare has gone yet.
 };
 
 // Not initialized. Throws std::bad_alloc, so it is never null.
 inline void* allocate(size_t nbytes) {
   void* memory = Spares::holds(nbytes) ? Spares::shared().take(nbytes) : nullptr;
   if (memory) return memory;
-  if (!(memory = std::malloc(std::max<size_t>(nbytes, 1)))) {
+  // With a little to spare, it also suits the next block, which may be slightly larger.
+  if (Spares::holds(nbytes)) nbytes = std::min(nbytes + nbytes / 64, Spares::kLargest);
+  if (!(memory = allocate_fresh(nbytes))) {
     Spares::shared().clear();
     if (!(memory = std::malloc(nbytes))) throw std::bad_alloc();
   }

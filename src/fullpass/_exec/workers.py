@@ -52,8 +52,8 @@ class Workers:
 
     @property
     def readers(self) -> int:
-        """How many more threads may copy bytes out of files."""
-        return -(-self.count // 4)
+        """How many more threads may copy bytes out of files. Uncached ones take half the work."""
+        return -(-self.count // 2)
 
     def check(self) -> None:
         if self._stopped:

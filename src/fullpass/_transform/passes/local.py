@@ -19,7 +19,8 @@ from fullpass._stages.stage import Stage
 from fullpass._transform.passes.cache import Entry, entries_for
 from fullpass._transform.passes.jobs import Pass
 
-_TRIM_BYTES = 96 << 20  # With less state, clearing the pages again costs more than is saved.
+# Of the largest tally. Smaller ones reuse each other's buffers, so trimming would only cost time.
+_TRIM_BYTES = 48 << 20
 
 
 @dataclass
@@ -76,7 +77,7 @@ def run_locally(work: Pass, run: Run) -> list[dict[str, Column]]:
         # A statistic of a few numbers is done sooner than another thread could take it.
         large = [pair for pair in pairs if not _is_small(pair[0].analyzer)]
         # Finishing needs other sizes of buffer than merging has freed, and applying others again.
-        is_huge = sum(tally.nbytes for tally in total.tallies) > _TRIM_BYTES
+        is_huge = any(tally.nbytes > _TRIM_BYTES for _, tally in large)
         with _trimming_memory() if is_huge else contextlib.nullcontext():
             done = workers.map(lambda pair: pair[0].attempt(pair[1].result), large)
         results = {tally: result for (_, tally), result in zip(large, done)}
