@@ -1,9 +1,11 @@
 """Columns: what comes in, what goes out, and how they are sliced, broadcast and padded."""
 
+import dataclasses
 import datetime
 import decimal
 import pickle
 import random
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,7 @@ import pytest
 
 import fullpass as fp
 from fullpass._columns.arrow import from_arrow, to_arrow
+from fullpass._columns.block import Block
 from fullpass._columns.broadcast import broadcast_columns as broadcast
 from fullpass._columns.column import Column
 from fullpass._columns.conform import conform
@@ -101,6 +104,25 @@ def test_arrow_survives_slicing_taking_joining_and_pickling_under_any_nesting(le
 )
 def test_arrows_other_layouts_become_the_one_column(array, dtype, wanted):
     assert (from_arrow(array).type.dtype, listed(from_arrow(array))) == (dtype, wanted)
+
+
+def test_equal_types_are_one_object_even_after_many_others_and_pickling():
+    type = Type("int64", (Level(np.int64(3)), RAGGED))
+    unused = weakref.ref(Type("int64", (Level(10**9),)))
+    for size in range(5000):
+        Type("bool", (Level(size),))
+    assert type is Type("int64", (Level(3), Level(ragged=True)), False)
+    assert type is pickle.loads(pickle.dumps(type)) is dataclasses.replace(type)
+    assert unused() is None
+
+
+def test_slices_of_slices_are_read_joined_and_pickled_as_their_rows():
+    lists = [[row] * (row % 3) for row in range(20)]
+    inner = Block({(): column_of(lists)}, 20).slice(2, 17).slice(3, 11)
+    joined = Block.concat([inner.slice(4), inner.slice(0, 2)])
+    assert to_array(joined.columns[()], "x").to_list() == lists[9:13] + lists[5:7]
+    for block in (pickle.loads(pickle.dumps(inner)), inner):
+        assert to_array(block.columns[()], "x").to_list() == lists[5:13]
 
 
 def test_members_of_structs_and_maps_are_features():

@@ -1,6 +1,7 @@
 """The C++ kernels for strings and numbers, against their Python twins."""
 
 import bisect
+import itertools
 import random
 import struct
 import subprocess
@@ -129,6 +130,16 @@ def test_strings_of_any_layout_are_packed_and_become_pythons():
         assert _native.to_objects(strings, False) == encoded
 
 
+def test_bytes_are_copied_past_the_cache_at_every_length_and_alignment():
+    data = bytes(range(1, 71))
+    for start, size in itertools.product(range(17), range(71)):
+        target = bytearray(90)
+        _native.copy_past_cache(memoryview(target)[start:], data[:size])
+        assert target == bytes(start) + data[:size] + bytes(90 - start - size)
+    with pytest.raises(ValueError, match="too small"):
+        _native.copy_past_cache(bytearray(69), data)
+
+
 def test_what_is_not_text_is_not_taken_for_it():
     assert [_native.from_texts(["a", other]) for other in (None, b"a", 1, "\ud800")] == [None] * 4
     with pytest.raises(UnicodeDecodeError):
@@ -202,7 +213,8 @@ def test_rows_are_taken_from_parts_as_if_they_were_joined(index, width):
         }
         for a, b in [(0, 3), (3, 3), (3, 10)]
     ]
-    found = _native.join_columns(parts, None if index is None else np.array(index, np.int64))
+    spans = [(part, 0, rows) for part, rows in zip(parts, [3, 0, 7])]
+    found = _native.join_columns(spans, None if index is None else np.array(index, np.int64))
     for column, whole in zip(found.values(), wholes, strict=True):
         wanted = whole if index is None else whole.reshape(10, width)[index].ravel()
         assert_identical(column.values, wanted)

@@ -1,4 +1,5 @@
 // Kernels that look at the other values of the same innermost list.
+#include "kernels/random.h"
 #include "kernels/registry.h"
 
 namespace fullpass {
@@ -88,26 +89,6 @@ void write_count(int64_t* out, const Entry* entries, int64_t start, int64_t stop
   out[entries[start].position] = stop - start;
 }
 
-// Output number `position` of SplitMix64, as `mix` in _random.py gives it.
-uint64_t mix(uint64_t seed, uint64_t position) {
-  uint64_t state = seed + (position + 1) * 0x9E3779B97F4A7C15;
-  state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9;
-  state = (state ^ state >> 27) * 0x94D049BB133111EB;
-  return state ^ state >> 31;
-}
-
-// Sorts distinct keys that are spread evenly: into as many bins as there are keys, then by insertion.
-void sort_random(const Entry* entries, size_t size, size_t* ends, Entry* sorted) {
-  const auto bin = [=](const Entry& entry) { return static_cast<size_t>(__uint128_t{entry.key} * size >> 64); };
-  std::fill_n(ends, size + 1, 0);
-  for (size_t i = 0; i < size; ++i) ++ends[bin(entries[i]) + 1];
-  for (size_t i = 0; i < size; ++i) ends[i + 1] += ends[i];
-  for (size_t i = 0; i < size; ++i) sorted[ends[bin(entries[i])]++] = entries[i];
-  for (size_t i = 1; i < size; ++i) {
-    for (size_t j = i; j && sorted[j].key < sorted[j - 1].key; --j) std::swap(sorted[j], sorted[j - 1]);
-  }
-}
-
 // Each list in an order that only its row's seed, the second argument, decides.
 void shuffle_lists(Call& call) {
   const Column& x = call.arg(0);
@@ -116,15 +97,15 @@ void shuffle_lists(Call& call) {
   expect(call.arg(1).size == x.rows, "a row has no single seed");
   const uint64_t* seeds = call.arg(1).as<uint64_t>();
   const size_t longest = level.longest(0, x.count(axis));
-  Entry *entries = call.arena.allocate<Entry>(longest), *sorted = call.arena.allocate<Entry>(longest);
+  Entry* sorted = call.arena.allocate<Entry>(longest);
   size_t* ends = call.arena.allocate<size_t>(longest + 1);
   int64_t* index = call.arena.allocate<int64_t>(x.size);
   for (size_t row = 0; row < x.rows; ++row) {
     const int64_t row_start = x.start(row, x.depth);
     for (size_t list = x.start(row, axis), stop = x.start(row + 1, axis); list < stop; ++list) {
       const int64_t first = level.start(list), length = level.length(list);
-      for (int64_t j = 0; j < length; ++j) entries[j] = {mix(seeds[row], first + j - row_start), first + j};
-      sort_random(entries, length, ends, sorted);
+      const uint64_t seed = seeds[row];
+      sort_random(length, ends, sorted, [=](int64_t j) { return Entry{mix(seed, first + j - row_start), first + j}; });
       for (int64_t j = 0; j < length; ++j) index[first + j] = sorted[j].position;
     }
   }

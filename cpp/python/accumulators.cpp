@@ -25,12 +25,6 @@ nb::object one_value(T value, int type) {
   return array;
 }
 
-nb::object count_up_to(size_t size) {
-  Buffer<int64_t> numbers(size);
-  std::iota(numbers.data(), numbers.data() + size, 0);
-  return to_numpy(numbers);
-}
-
 nb::tuple copy_tokens(const TokenTable& table) {
   const StringsView view = table.tokens();
   Buffer<char> data;
@@ -102,10 +96,9 @@ class Accumulator {
       const int type = PyArray_TYPE(as_array(values_));
       return nb::make_tuple(group, one_value(low_, type), one_value(high_, type));
     }
-    const nb::object groups = count_up_to(tokens_.counts.size());
     const nb::tuple keys = tokens_.distinct ? to_numpy(*tokens_.distinct)
                                             : nb::make_tuple(values_.attr("data"), values_.attr("bounds"), to_numpy(tokens_.entries));
-    return nb::make_tuple(keys, nb::make_tuple(groups, to_numpy(tokens_.counts)));
+    return nb::make_tuple(keys, nb::make_tuple(to_numpy(groups_), to_numpy(tokens_.counts)));
   }
 
  private:
@@ -114,6 +107,8 @@ class Accumulator {
     for (size_t i = 0; i < offsets.size(); ++i) offsets[i] = static_cast<int64_t>(8 * i);
     const StringsView view = strings_ ? strings_->view : StringsView{{data_, 8 * size_}, offsets.data(), 1, nullptr, size_};
     tokens_ = count_tokens(view, entries_, valid_);
+    groups_ = Buffer<int64_t>(tokens_.counts.size());
+    std::iota(groups_.data(), groups_.data() + groups_.size(), 0);
   }
 
   Kernel kernel_;
@@ -127,6 +122,7 @@ class Accumulator {
   Moments moments_;
   uint64_t low_ = 0, high_ = 0;  // The bytes of a number of the column's dtype.
   BlockCounts tokens_;
+  Buffer<int64_t> groups_;  // Each token is a group of its own.
 };
 
 nb::list accumulate(const nb::list& kernels, const nb::list& columns) {
@@ -138,7 +134,7 @@ nb::list accumulate(const nb::list& kernels, const nb::list& columns) {
   unlocked(values / 4, [&] {
     for (Accumulator& one : each) one.run();
   });
-  const nb::object group = count_up_to(1);
+  const nb::object group = one_value(int64_t{0}, NPY_INT64);
   nb::list states;
   for (Accumulator& one : each) states.append(one.state(group));
   return states;

@@ -107,12 +107,14 @@ inline nb::tuple to_numpy(StringsBuilder& strings) {
 }
 
 void bind_accumulators(nb::module_& module);
+void bind_buffers(nb::module_& module);
 void bind_elements(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_history(nb::module_& module);
 void bind_moves(nb::module_& module);
 void bind_parquet(nb::module_& module);
 void bind_plans(nb::module_& module);
+void bind_random(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_strings(nb::module_& module);

@@ -1,21 +1,34 @@
 #include "python/columns.h"
 
+#include <structmember.h>
+
 #include "kernels/token_table.h"
 
 namespace fullpass {
 namespace {
 
+// A member of a class with `__slots__`, reached without looking up its name.
+struct Member {
+  Member(PyTypeObject* type, const char* name) {
+    const nb::object found = nb::getattr(reinterpret_cast<PyObject*>(type), name);
+    expect(Py_IS_TYPE(found.ptr(), &PyMemberDescr_Type), "a member is not a slot");
+    offset = reinterpret_cast<PyMemberDescrObject*>(found.ptr())->d_member->offset;
+  }
+  PyObject*& in(nb::handle object) const { return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object.ptr()) + offset); }
+
+  Py_ssize_t offset;
+};
+
 // Looked up once, since a block has thousands of columns and each has a dozen parts.
 struct Names {
-  static PyObject* intern(const char* name) { return PyUnicode_InternFromString(name); }
   static PyTypeObject* import(const char* module, const char* name) {
     return reinterpret_cast<PyTypeObject*>(nb::object(nb::module_::import_(module).attr(name)).release().ptr());
   }
-  PyObject *type = intern("type"), *values = intern("values"), *valid = intern("valid"), *offsets = intern("offsets"),
-           *rows = intern("rows"), *levels = intern("levels"), *size = intern("size"), *data = intern("data"),
-           *bounds = intern("bounds"), *codes = intern("codes"), *table = intern("_table");
   PyTypeObject *column = import("fullpass._columns.column", "Column"),
                *strings = import("fullpass._columns.strings", "Strings");
+  Member type{column, "type"}, values{column, "values"}, valid{column, "valid"}, offsets{column, "offsets"}, rows{column, "rows"},
+      data{strings, "data"}, bounds{strings, "bounds"}, codes{strings, "codes"}, table{strings, "_table"};
+  PyObject *levels = PyUnicode_InternFromString("levels"), *size = PyUnicode_InternFromString("size");
   PyArray_Descr *boolean = PyArray_DescrFromType(NPY_BOOL), *byte = PyArray_DescrFromType(NPY_UINT8),
                 *integer = PyArray_DescrFromType(NPY_INT64);
 };
@@ -28,11 +41,15 @@ const Names& names() {
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 nb::object get(nb::handle object, PyObject* name) { return checked(PyObject_GetAttr(object.ptr(), name)); }
+nb::object get(nb::handle object, Member member) {
+  expect(member.in(object), "a column lacks a part");
+  return nb::borrow(member.in(object));
+}
 
-// An instance with these attributes, at a fraction of the cost of calling its class.
-nb::object make(PyTypeObject* type, std::initializer_list<std::pair<PyObject*, nb::handle>> attributes) {
+// An instance with these members, at a fraction of the cost of calling its class.
+nb::object make(PyTypeObject* type, std::initializer_list<std::pair<Member, nb::handle>> members) {
   nb::object made = checked(type->tp_alloc(type, 0));
-  for (const auto& [name, value] : attributes) nb::setattr(made, name, value);
+  for (const auto& [member, value] : members) member.in(made) = value.inc_ref().ptr();
   return made;
 }
 
@@ -43,6 +60,8 @@ Dtype dtype_of(PyArray_Descr* descr) {
   return Dtype(descr->kind == 'b' ? 0 : width + (descr->kind == 'f' ? 8 : descr->kind == 'u' ? 5 : 1));
 }
 
+}  // namespace
+
 nb::object view_of(nb::handle base, const void* values, PyArray_Descr* dtype, int rank, const npy_intp* shape, bool writeable) {
   Py_INCREF(dtype);
   nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, dtype, rank, shape, nullptr, const_cast<void*>(values),
@@ -50,8 +69,6 @@ nb::object view_of(nb::handle base, const void* values, PyArray_Descr* dtype, in
   if (PyArray_SetBaseObject(as_array(array), base.inc_ref().ptr())) throw nb::python_error();
   return array;
 }
-
-}  // namespace
 
 nb::object copy_to_numpy(const void* values, PyArray_Descr* dtype, int rank, const npy_intp* shape) {
   Py_INCREF(dtype);
@@ -82,6 +99,7 @@ const int64_t* Arrays::borrow_integers(nb::handle source, size_t& size) {
 
 Column Arrays::borrow(nb::handle column, Layout* layout) {
   const Names& name = names();
+  if (!Py_IS_TYPE(column.ptr(), name.column)) throw nb::type_error("a column was expected");
   const nb::object values = get(column, name.values), valid = get(column, name.valid), offsets = get(column, name.offsets);
   Column x;
   nb::handle descr = Py_None;

@@ -5,6 +5,7 @@
 
 #include "python/arrays.h"
 #include "runtime/arena.h"
+#include "runtime/moves.h"
 
 namespace fullpass {
 
@@ -46,6 +47,22 @@ class Arrays {
   bool indexed_ = true;
   std::vector<nb::object> owners_;  // Of the arena's buffers that Python has taken over.
 };
+
+// Some rows of a block's columns. Python gives (columns, start, stop).
+struct Span {
+  explicit Span(nb::handle span) : columns(nb::cast<nb::dict>(span[0])), start(nb::cast<size_t>(span[1])), stop(nb::cast<size_t>(span[2])) {}
+
+  Column cut(Arena& arena, const Column& x) const {
+    if (start > stop || stop > x.rows) throw std::out_of_range("no such row");
+    return stop - start == x.rows ? x : slice(arena, x, start, stop);
+  }
+
+  nb::dict columns;
+  size_t start, stop;
+};
+
+// An array of values that lie in the memory of `base`.
+nb::object view_of(nb::handle base, const void* values, PyArray_Descr* dtype, int rank, const npy_intp* shape, bool writeable);
 
 // A new array with a copy of the values.
 nb::object copy_to_numpy(const void* values, PyArray_Descr* dtype, int rank, const npy_intp* shape);

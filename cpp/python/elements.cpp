@@ -24,57 +24,67 @@ bool has_plain_rows(const Column& x, const Layout& layout) {
   return fixed && (kind == 'f' || (std::strchr("biu", kind) && !x.valid));
 }
 
-nb::list slice_rows(const Column& x, const nb::object& values) {
-  PyArrayObject* array = as_array(values);
+// Views of `values`, in which `x` lies.
+nb::object slice_rows(const Column& x, nb::handle values) {
+  PyArray_Descr* dtype = PyArray_DESCR(as_array(values));
   npy_intp shape[8];
   for (size_t axis = 1; axis < x.depth; ++axis) shape[axis] = x.levels[axis].size;
-  nb::list rows;
+  nb::object rows = checked(PyList_New(static_cast<Py_ssize_t>(x.rows)));
   for (size_t row = 0; row < x.rows; ++row) {
     shape[0] = x.levels[0].length(row);
-    char* first = PyArray_BYTES(array) + x.start(row, x.depth) * PyArray_ITEMSIZE(array);
-    Py_INCREF(PyArray_DESCR(array));
-    const nb::object view = checked(
-        PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(array), x.depth, shape, nullptr, first, NPY_ARRAY_CARRAY, nullptr));
-    if (PyArray_SetBaseObject(as_array(view), values.inc_ref().ptr())) throw nb::python_error();
-    rows.append(view);
+    const char* first = x.data + x.start(row, x.depth) * item_size(x.dtype);
+    PyList_SET_ITEM(rows.ptr(), row, view_of(values, first, dtype, x.depth, shape, true).release().ptr());
   }
   return rows;
 }
 
-// The rows of the columns that have plain ones, and the other columns. The user may change a row,
-// so its values are copied if they are read-only or another column shares them.
-nb::tuple split_rows(const nb::dict& columns) {
+// The rows of the columns that have plain ones, and the keys of the others. With `offsets`, a row is
+// a batch of the span's rows. The user may change a row, so its values are copied if they are
+// read-only or another column shares them.
+nb::tuple split_rows(nb::handle given, nb::handle offsets) {
   struct Plain {
     nb::handle key;
     Column column;
     nb::object values;
   };
+  const Span span(given);
   Arena arena;
   Arrays arrays(arena);
+  size_t edges = 0;
+  const Level batches{offsets.is_none() ? nullptr : arrays.borrow_integers(offsets, edges), 0};
+  expect(!batches.offsets || (edges && batches.start(edges - 1) == int64_t(span.stop - span.start)), "the rows do not fill the lists");
   const nb::str values_name("values");
   std::vector<Plain> plain;
   std::unordered_set<PyObject*> owners;
-  nb::dict rows, others;
-  for (const auto& [key, column] : columns) {
+  nb::dict rows;
+  nb::list others;
+  for (const auto& [key, column] : span.columns) {
     nb::object values = nb::getattr(column, values_name);
-    const bool numbers = PyArray_CheckExact(values.ptr()) && PyArray_ISCARRAY_RO(as_array(values));
-    Layout layout;
-    if (const Column x = numbers ? arrays.borrow(column, &layout) : Column(); numbers && has_plain_rows(x, layout)) {
-      plain.push_back({key, x, std::move(values)});
-      continue;
+    if (PyArray_CheckExact(values.ptr()) && PyArray_ISCARRAY_RO(as_array(values))) {
+      Layout layout;
+      Column x = span.cut(arena, arrays.borrow(column, &layout));
+      if (batches.offsets) x = nest(arena, x, batches, edges - 1);
+      if (has_plain_rows(x, layout)) {
+        plain.push_back({key, x, std::move(values)});
+        continue;
+      }
     }
-    others[key] = column;
+    others.append(key);
     if (PyArray_Check(values.ptr())) owners.insert(owner_of(values));
   }
-  for (const auto& [key, x, values] : plain) {
-    const bool own = PyArray_ISWRITEABLE(as_array(values)) && owners.insert(owner_of(values)).second;
-    rows[key] = slice_rows(x, own ? values : checked(PyArray_NewCopy(as_array(values), NPY_CORDER)));
+  for (auto& [key, x, values] : plain) {
+    if (!PyArray_ISWRITEABLE(as_array(values)) || !owners.insert(owner_of(values)).second) {
+      const auto size = static_cast<npy_intp>(x.size);
+      values = copy_to_numpy(x.data, PyArray_DESCR(as_array(values)), 1, &size);
+      x.data = PyArray_BYTES(as_array(values));
+    }
+    rows[key] = slice_rows(x, values);
   }
   return nb::make_tuple(rows, others);
 }
 
 }  // namespace
 
-void bind_elements(nb::module_& module) { module.def("split_rows", &split_rows); }
+void bind_elements(nb::module_& module) { module.def("split_rows", &split_rows, nb::arg(), nb::arg().none()); }
 
 }  // namespace fullpass

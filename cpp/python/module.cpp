@@ -17,12 +17,14 @@ NB_MODULE(_native, module) {
   nb::exception<Corrupt>(module, "Corrupt", PyExc_ValueError);
   module.def("trim_memory", &trim_memory, nb::call_guard<nb::gil_scoped_release>());
   bind_accumulators(module);
+  bind_buffers(module);
   bind_elements(module);
   bind_graphs(module);
   bind_history(module);
   bind_moves(module);
   bind_parquet(module);
   bind_plans(module);
+  bind_random(module);
   bind_records(module);
   bind_rows(module);
   bind_strings(module);

@@ -12,15 +12,15 @@ void check_positions(const int64_t* index, size_t count, size_t rows) {
   if (signs >> 63) throw std::out_of_range("no such row");
 }
 
-nb::dict slice_columns(const nb::dict& columns, size_t start, size_t stop) {
+nb::dict slice_columns(nb::handle given) {
+  const Span span(given);
   Arena arena;
   nb::dict out;
-  for (const auto& [key, column] : columns) {
+  for (const auto& [key, column] : span.columns) {
     Arrays arrays(arena);
     Layout layout;
-    const Column x = arrays.borrow(column, &layout);
-    if (start > stop || stop > x.rows) throw std::out_of_range("no such row");
-    out[key] = arrays.to_python(slice(arena, x, start, stop), layout);
+    const Column x = span.cut(arena, arrays.borrow(column, &layout));
+    out[key] = arrays.to_python(x, layout);
     arena.sweep();
   }
   return out;
@@ -46,7 +46,9 @@ std::optional<Column> take_wide_rows(Arena& arena, const Column* parts, size_t c
 nb::dict join_columns(const nb::list& blocks, nb::handle positions) {
   Arena arena;
   Arrays arrays(arena);
-  const auto first = nb::cast<nb::dict>(blocks[0]);
+  std::vector<Span> spans;
+  for (nb::handle block : blocks) spans.emplace_back(block);
+  const nb::dict& first = spans.at(0).columns;
   const size_t count = blocks.size();
   size_t picked = 0, work = 0;
   const int64_t* index = positions.is_none() ? nullptr : arrays.borrow_integers(positions, picked);
@@ -54,8 +56,10 @@ nb::dict join_columns(const nb::list& blocks, nb::handle positions) {
   std::vector<Column> parts, results;
   for (const auto& [key, _] : first) {
     Layout* layout = &layouts.emplace_back();
-    for (nb::handle block : blocks) {
-      const Column& part = parts.emplace_back(arrays.borrow(nb::object(block[key]), std::exchange(layout, nullptr)));
+    for (const Span& span : spans) {
+      const Column whole = arrays.borrow(nb::object(span.columns[key]), std::exchange(layout, nullptr));
+      const Column& part = parts.emplace_back(span.cut(arena, whole));
+      arena.retain(part);
       work += count > 1 ? part.size : picked * (part.size / std::max<size_t>(part.rows, 1) + 1);
     }
   }
@@ -88,13 +92,14 @@ nb::object mark_nulls(nb::handle column) {
 }
 
 // The rows as the entries of `rows` lists: those of `offsets`, or else lists of one size.
-nb::dict nest_columns(const nb::dict& columns, const nb::dict& types, nb::handle offsets, size_t rows) {
+nb::dict nest_columns(nb::handle given, const nb::dict& types, nb::handle offsets, size_t rows) {
+  const Span span(given);
   Arena arena;
   nb::dict out;
-  for (const auto& [key, column] : columns) {
+  for (const auto& [key, column] : span.columns) {
     Arrays arrays(arena);
     Layout layout;
-    Column x = arrays.borrow(column, &layout);
+    Column x = span.cut(arena, arrays.borrow(column, &layout));
     size_t size = rows + 1;
     Level* levels = arena.allocate_for_run<Level>(x.depth + 1);
     levels[0] = {offsets.is_none() ? nullptr : arrays.borrow_integers(offsets, size), static_cast<int64_t>(rows ? x.rows / rows : 0)};
@@ -111,10 +116,6 @@ nb::dict nest_columns(const nb::dict& columns, const nb::dict& types, nb::handle
 void bind_moves(nb::module_& module) {
   module.def("slice_columns", &slice_columns);
   module.def("join_columns", &join_columns, nb::arg(), nb::arg().none());
-  module.def("empty_bytes", [](size_t size) {
-    Buffer<char> bytes(size);
-    return to_numpy(bytes);
-  });
   module.def("mark_nulls", &mark_nulls);
   module.def("nest_columns", &nest_columns, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }

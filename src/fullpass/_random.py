@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fullpass import _native
 from fullpass._columns.dtypes import Array
 
 
@@ -39,11 +40,4 @@ def uniform(seed: int, positions: Array) -> Array:
 
 def permutation(seed: int, size: int, runs: int = 1, first_run: int = 0) -> Array:
     """Positions that permute each of `runs` consecutive runs of `size`, each in its own way."""
-    low = np.uint64((1 << max(size - 1, 1).bit_length()) - 1)
-    places = np.arange(size, dtype=np.uint64)
-    seeds = mix(seed, np.arange(first_run, first_run + runs))
-    keys = mix(np.repeat(seeds, size), np.tile(places, runs)).reshape(runs, size)
-    # With each key's position in its low bits, a plain sort has no ties and beats argsort.
-    order: Array = (np.sort(keys & ~low | places, axis=1) & low).view(np.int64)
-    order += size * np.arange(runs)[:, None]
-    return order.ravel()
+    return _native.permute_runs(seed % 2**64, size, runs, first_run)

@@ -187,3 +187,18 @@ def test_changing_a_yielded_array_changes_no_other(step):
         for array in element if isinstance(element, tuple) else [element]:
             assert array.tolist() == [1, 1]
             array[:] = 0
+
+
+@pytest.mark.parametrize("step", [lambda d: d, D.cache])
+@pytest.mark.parametrize("drop_remainder", [False, True])
+def test_changing_a_yielded_batch_changes_no_other(step, drop_remainder, monkeypatch):
+    monkeypatch.setattr(limits, "BLOCK_ROWS", 10)  # Batches lie within blocks, and across them.
+    pairs = step(D.range(27).map(lambda x: x + 1)).map(lambda x: (x, x, fp.strings.as_string(x)))
+    dataset = pairs.skip(1).batch(4, drop_remainder=drop_remainder)
+    expected = [list(range(n, min(n + 4, 28))) for n in range(2, 26 if drop_remainder else 28, 4)]
+    for _ in range(2):
+        for (first, second, text), numbers in zip(dataset, expected, strict=True):
+            assert text.tolist() == list(map(str, numbers))
+            for array in (first, second):
+                assert array.tolist() == numbers
+                array[:] = 0

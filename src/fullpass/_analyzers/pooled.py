@@ -130,7 +130,8 @@ class _PooledMerger(Merger):
     """Buffers small summaries and combines many at once, to save NumPy's cost for each call."""
 
     def __init__(self, analyzer: Pooled) -> None:
-        self._pooled, self._parts = analyzer, list[Summary]()
+        self._pooled = analyzer
+        self._parts: list[Summary] = []
 
     def add(self, state: Summary) -> None:
         self._parts.append(state)

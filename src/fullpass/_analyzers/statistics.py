@@ -4,6 +4,7 @@ A summary is parallel arrays, of which the first holds each entry's group. Two s
 being concatenated and then combined, so each statistic is written once for every kind of group.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
@@ -184,7 +185,9 @@ class Moments(Statistic):
         return {"count": sizes, "mean": canonicalize(means), "var": canonicalize(variances)}
 
     def concern(self, result: dict[str, Array]) -> str | None:
-        if np.count_nonzero(~np.isfinite(result["var"])):
+        var = result["var"]
+        largest = var.max(initial=0) if var.ndim else var  # NumPy is slow on a single number.
+        if not math.isfinite(largest):
             return "has values too large for their mean and variance. Limit them with fp.clip"
         return super().concern(result)
 

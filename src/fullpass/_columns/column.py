@@ -53,7 +53,7 @@ class Column:
         """The rows of columns of one type, one after another."""
         if len(parts) == 1:
             return parts[0]
-        return _native.join_columns([{0: part} for part in parts], None)[0]
+        return _native.join_columns([({0: part}, 0, part.rows) for part in parts], None)[0]
 
     @property
     def nbytes(self) -> int:
@@ -131,11 +131,11 @@ class Column:
 
     def slice(self, start: int, stop: int) -> "Column":
         """Rows `start` to `stop`, which must lie within the column."""
-        return _native.slice_columns({0: self}, start, stop)[0]
+        return _native.slice_columns(({0: self}, start, stop))[0]
 
     def take(self, index: Array) -> "Column":
         """The rows at non-negative positions."""
-        return _native.join_columns([{0: self}], index)[0]
+        return _native.join_columns([({0: self}, 0, self.rows)], index)[0]
 
     def copy(self) -> "Column":
         return self.take(np.arange(self.rows))

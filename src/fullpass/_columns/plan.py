@@ -1,8 +1,8 @@
 """Steps in order, on numbered slots: what the runtime's interpreter runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from operator import attrgetter
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from fullpass import _native
@@ -11,8 +11,6 @@ from fullpass._columns.slots import Layout, Slot, Step, find_steps, layout_of
 from fullpass._columns.strings import Strings
 from fullpass._columns.types import Type
 from fullpass._errors import show
-
-_STORED = attrgetter("stored", "shape")
 
 
 class OnFailure(IntEnum):
@@ -30,6 +28,16 @@ class Placed(NamedTuple):
     args: tuple[int, ...]
     first_result: int
     owner: Any  # Whatever the step was added for.
+
+
+_new_placed = partial(tuple.__new__, Placed)  # Its own constructor is Python, and far slower.
+
+
+@lru_cache(256)
+def _lay_out(*types: Type) -> tuple[list[Layout], tuple[Any, ...]]:
+    """Their layouts, and what the runtime sees of those."""
+    layouts = list(map(layout_of, types))
+    return layouts, tuple((layout.stored, layout.shape) for layout in layouts)
 
 
 def native_step(step: Step, args: Sequence[int], first_result: int) -> tuple[Any, ...]:
@@ -62,14 +70,18 @@ class Plan:
         return Slot(type, step)
 
     def add_steps(self, slot: Slot, owner: Any) -> None:
-        for step in find_steps(slot, self._firsts):
-            args, layouts = tuple(map(self._number, step.args)), list(map(layout_of, step.results))
-            stored = tuple(map(_STORED, layouts))
+        """Those that `slot` needs, and that the plan lacks."""
+        self.place(find_steps(slot, self._firsts), owner)
+
+    def place(self, steps: Iterable[Step], owner: Any) -> None:
+        """Each of them must come after its arguments."""
+        for step in steps:
+            args, (layouts, stored) = tuple(map(self._number, step.args)), _lay_out(*step.results)
             content = step.kernel, args, stored, *step.numbers, *step.texts, step.callback
             first = self._firsts[step] = self._by_content.setdefault(content, len(self.layouts))
             if first == len(self.layouts):
                 self.layouts += layouts
-                self.steps.append(Placed(step, args, first, owner))
+                self.steps.append(_new_placed((step, args, first, owner)))
 
     def add_output(self, slot: Slot, type: Type) -> None:
         self.outputs.append((self._number(slot), layout_of(type)))

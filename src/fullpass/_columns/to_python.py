@@ -8,7 +8,7 @@ import numpy as np
 
 from fullpass import _native
 from fullpass._columns import dtypes
-from fullpass._columns.block import Block
+from fullpass._columns.block import Batched, Block
 from fullpass._columns.column import Column
 from fullpass._columns.conform import with_dtype, with_levels
 from fullpass._columns.dtypes import Array
@@ -116,8 +116,12 @@ def copy_aliases(columns: Mapping[K, Column]) -> dict[K, Column]:
 
 def to_elements(block: Block, spec: Nest) -> Iterator[Any]:
     """The block's rows, each in the structure of `spec`."""
-    values, others = _native.split_rows(block.columns)
-    values |= {key: to_values(c, name_of(key)) for key, c in copy_aliases(others).items()}
+    if isinstance(block, Batched):
+        values, rest = _native.split_rows(block.entries, block.offsets)
+    else:
+        values, rest = _native.split_rows(block.span(), None)
+    others = copy_aliases({key: block.columns[key] for key in rest})
+    values |= {key: to_values(column, name_of(key)) for key, column in others.items()}
     return iter(values[()] if () in values else _rows_of(spec, (), values, block.rows))
 
 

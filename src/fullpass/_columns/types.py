@@ -1,21 +1,50 @@
 """The type of one element's value: a dtype under a stack of list levels."""
 
-from collections.abc import Sequence
+import operator
+import os
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
 
 from fullpass._columns import dtypes
 from fullpass._errors import Error
 
 MAX_DEPTH = 32
+_alive, _lock = WeakValueDictionary[Any, Any](), threading.RLock()
+# A forked child must not inherit the lock from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
-@dataclass(frozen=True, slots=True)
+def _find_or_make(cls: Any, *fields: Any) -> Any:
+    new = object.__new__(cls)
+    vars(new).update(zip(cls.__dataclass_fields__, fields))
+    with _lock:
+        return _alive.setdefault((cls, fields), new)
+
+
+# The only instance of a class with these fields. Planning compares and hashes types all the time.
+_the_one: Callable[..., Any] = lru_cache(4096)(_find_or_make)
+
+
+@dataclass(frozen=True, init=False, eq=False)
 class Level:
     """One axis: fixed (it has a size), ragged, or uniform (rectangular within an element)."""
 
     size: int | None = None
     ragged: bool = False
     items: bool = False  # The items of a ranking list. Once padded, it is no longer ragged.
+
+    def __new__(cls, size: int | None = None, ragged: bool = False, items: bool = False) -> "Level":
+        size = None if size is None else operator.index(size)
+        return _the_one(cls, size, bool(ragged), bool(items))  # type: ignore[no-any-return]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Level, (self.size, self.ragged, self.items)
 
     def __str__(self) -> str:
         name = "ragged" if self.ragged else "?" if self.size is None else str(self.size)
@@ -28,25 +57,29 @@ ITEMS = Level(ragged=True, items=True)
 ONE = Level(1)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, init=False, eq=False)
 class Type:
     dtype: str
     levels: tuple[Level, ...] = ()
     constant: bool = False  # One value for all rows, which broadcasts as in NumPy.
 
-    def __post_init__(self) -> None:
-        if len(self.levels) > MAX_DEPTH:
+    def __new__(cls, dtype: str, levels: tuple[Level, ...] = (), constant: bool = False) -> "Type":
+        if len(levels) > MAX_DEPTH:
             raise Error(f"Lists are nested beyond the limit of {MAX_DEPTH} levels. Flatten them.")
+        return _the_one(cls, dtype, levels, bool(constant))  # type: ignore[no-any-return]
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Type, (self.dtype, self.levels, self.constant)
+
+    @cached_property
     def kind(self) -> str:
         return dtypes.kind(self.dtype)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int | None, ...]:
         return tuple(level.size for level in self.levels)
 
-    @property
+    @cached_property
     def item_axis(self) -> int | None:
         return next((axis for axis, level in enumerate(self.levels) if level.items), None)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fullpass._columns.nest import Key, Nest, leaves, map_leaves, name_of
+from fullpass._columns.nest import Key, Nest, map_leaves, name_of
 from fullpass._columns.pad import KEEP
-from fullpass._columns.types import UNIFORM, Level
+from fullpass._columns.types import UNIFORM, Level, Type
 from fullpass._dataset.functions import conform_stage, trace_scalar
 from fullpass._errors import Error, integer, no_such, show
 from fullpass._expr import ops
@@ -37,15 +37,15 @@ def group(stage: Stage, sizes: Any, drop_remainder: bool, method: str) -> Stage:
 def stack(batches: Stage) -> Stage:
     """Batches that are checked to be rectangular, where their types do not already say so."""
 
-    def needs_check(node: Node) -> bool:
-        return any(level.size is None and not level.ragged for level in node.type.levels[1:])
+    def needs_check(type: Type) -> bool:
+        return any(level.size is None and not level.ragged for level in type.levels[1:])
 
-    if not any(map(needs_check, leaves(input_nodes(batches)).values())):
+    def check(_: Key, node: Node) -> Node:
+        return Node(Rectangular(), node) if needs_check(node.type) else node
+
+    if not any(map(needs_check, set(batches.types.values()))):
         return batches
-    return map_nodes(
-        batches,
-        lambda n: map_leaves(lambda _, x: Node(Rectangular(), x) if needs_check(x) else x, n),
-    )
+    return map_nodes(batches, lambda nodes: map_leaves(check, nodes))
 
 
 def as_ragged(stage: Stage) -> Stage:

@@ -90,8 +90,8 @@ class SpillFile:
 
     def __init__(self) -> None:
         self._file: Any = None
-        self._offsets = defaultdict[int, list[int]](list)
-        self.sizes = defaultdict[int, int](int)  # The bytes in each partition that was written.
+        self._offsets: dict[int, list[int]] = defaultdict(list)
+        self.sizes: dict[int, int] = defaultdict(int)  # The bytes of each written partition.
 
     def write(self, partition: int, state: Any) -> None:
         with explain_write_errors(f"The spill file in {tempfile.gettempdir()} (set by TMPDIR)"):

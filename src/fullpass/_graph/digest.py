@@ -16,6 +16,7 @@ from fullpass._graph.node import Constant, Node, walk
 
 UNHASHED = {"digest": False}  # As a field's metadata: the field changes no result.
 _SINGLE = str, bytes, int, float
+_SHOWN, _ARRAYS, _LISTS = (*_SINGLE, range), (np.ndarray, np.generic), (list, tuple)
 
 
 class Digest:
@@ -42,13 +43,13 @@ class Digest:
         pending = [value]  # Not recursion, as a pipeline may be hundreds of stages deep.
         while pending:
             value = pending.pop()
-            if value is None or isinstance(value, str | bytes | int | float | range):
+            if value is None or isinstance(value, _SHOWN):
                 sha.update(f"{value!r};".encode())
-            elif isinstance(value, np.ndarray | np.generic):
+            elif isinstance(value, _ARRAYS):
                 array = np.ascontiguousarray(value)
                 self._feed(sha, (array.dtype.str, array.shape))
                 sha.update(array.reshape(-1).view(np.uint8))
-            elif isinstance(value, list | tuple):
+            elif isinstance(value, _LISTS):
                 sha.update(f"[{len(value)}".encode())
                 pending += reversed(value)
             else:

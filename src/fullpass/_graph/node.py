@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from fullpass import _native
@@ -231,9 +231,7 @@ def constant(column: Column, label: str | None = None) -> Node:
     return Node(Constant(column.with_type(as_constant(column.type)), label))
 
 
-@lru_cache(256)
 def as_constant(type: Type) -> Type:
-    """Equal types are then mostly one object, which compares at once."""
     return Type(type.dtype, type.levels, True)
 
 

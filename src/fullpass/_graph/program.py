@@ -50,7 +50,7 @@ class Program(Generic[K]):
 
     def _lower(self, nodes: list[Node]) -> dict[Node, Slot]:
         slots, inputs = dict[Node, Slot](), dict[Key, Slot]()
-        families, patterns = dict[Any, list[Node]](), Patterns()
+        families, patterns = dict[Any, list[Node]](), Patterns(self.plan)
         for node in nodes:
             if isinstance(node.op, Joint) and node.value is None:
                 families.setdefault((type(node.op), node.args), []).append(node)
@@ -69,9 +69,9 @@ class Program(Generic[K]):
                     else:
                         family = families.get((type(node.op), node.args), [node])
                         slots.update(zip(family, node.lower(family, args)))
+                        self.plan.add_steps(slots[node], node)
                 except DataError as error:  # From a step on constants alone.
                     raise DataError(blame(str(error), node)) from error.__cause__
-                self.plan.add_steps(slots[node], node)
         return slots
 
     @property

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -233,6 +233,7 @@ def unify_schemas(schemas: Sequence[tuple[File, Mapping[str, Type]]]) -> dict[st
     return types
 
 
+@lru_cache(256)
 def _common_type(a: Type, b: Type) -> Type:
     for untyped, other in ((a, b), (b, a)):
         if untyped.dtype == dtypes.UNTYPED and len(untyped.levels) < len(other.levels):
@@ -296,6 +297,9 @@ class TableSource(FileSource):
         """Convert the task's columns to the common types, and add those that its files lack."""
 
         def complete(block: Block) -> Block:
+            found = {key: column.type for key, column in block.columns.items()}
+            if found.keys() == context.wanted and found.items() <= self.types.items():
+                return block
             columns: dict[Key, Column] = {}
             for name in self.names(context):
                 column, type = block.columns.get((name,)), self.spec[name]

@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from fullpass import _native
-from fullpass._columns.block import Block
+from fullpass._columns.block import Batched, Block
 from fullpass._columns.dtypes import Array
-from fullpass._columns.nest import Key, Nest, map_leaves, name_of
-from fullpass._columns.origin import Batches, Entries
+from fullpass._columns.nest import Nest, map_leaves, name_of
+from fullpass._columns.origin import Entries
 from fullpass._columns.segments import offsets_of
 from fullpass._columns.types import UNIFORM, Level, Type
 from fullpass._errors import DataError
@@ -24,14 +23,9 @@ def with_level(spec: Nest, level: Level) -> Nest:
     return map_leaves(lambda _, type: Type(type.dtype, (level, *type.levels)), spec)
 
 
-def nest_block(
-    block: Block, level: Level, offsets: Array, types: dict[Key, Type] | None = None
-) -> Block:
-    """`types` are those of the result, if the caller has them at hand."""
-    types = types or {key: with_level(c.type, level) for key, c in block.columns.items()}
-    own = offsets if level.size is None else None
-    columns = _native.nest_columns(block.columns, types, own, len(offsets) - 1)
-    return Block(columns, len(offsets) - 1, block.origin and Batches(block.origin, offsets))
+def nest_block(block: Block, level: Level, offsets: Array) -> Block:
+    types = {key: with_level(column.type, level) for key, column in block.columns.items()}
+    return Batched(block, level, offsets, types)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +68,7 @@ class Batch(Downstream):
     def _make_batches(self, parts: list[Block]) -> Block:
         block = Block.concat(parts)
         offsets = self._offsets(block.rows)
-        return nest_block(block.slice(0, int(offsets[-1])), self.level, offsets, self.types)
+        return Batched(block.slice(0, int(offsets[-1])), self.level, offsets, self.types)
 
 
 @dataclass(frozen=True, eq=False)

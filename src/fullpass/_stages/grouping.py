@@ -1,7 +1,7 @@
 """Stages that hold elements back until a window of them is full."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class Buckets(Replayed):
         inner = context.select(context.wanted | {KEY, SIZE})
         held = self.source.empty(inner)
         for block, _ in self.source.run(None, inner):
-            held = Block.concat([replace(held, origin=None), block])
+            held = Block.concat([held.with_origin(None), block])
             order, starts, counts = _by_key(held)
             sizes = held.columns[SIZE].values[order[starts]]
             if (sizes < 1).any():
@@ -95,7 +95,7 @@ class Window(Replayed):
     def blocks(self, context: Context) -> Iterator[Block]:
         held, start = self.source.empty(context), 0
         for block, _ in self.source.run(None, context):
-            held = Block.concat([replace(held, origin=None), block])
+            held = Block.concat([held.with_origin(None), block])
             starts = range(start, held.rows - self.span + 1, self.shift)
             yield from self._windows(held, starts)
             start += len(starts) * self.shift

@@ -141,7 +141,7 @@ class History(Downstream):
             row, histories, stop = 0, None, 0
             for block in blocks:
                 first, row = row, row + block.rows
-                block = replace(block, origin=block.origin or Read(_INPUT, "row", first + 1))
+                block = block.with_origin(block.origin or Read(_INPUT, "row", first + 1))
                 edges = [first, *range(first - first % step + step, row, step), row]
                 for low, high in zip(edges, edges[1:]):  # noqa: RUF007
                     while pooled and stop < high:
@@ -212,7 +212,7 @@ class History(Downstream):
         times = np.concatenate([_to_sortable(block.columns[self.time,].values) for block in events])
         order, starts, stops = _native.find_histories(keys, times, count, self.max_length)
         del keys, times
-        pool = Block.concat([replace(block.select(pooled), origin=None) for block in events], order)
+        pool = Block.concat([block.select(pooled).with_origin(None) for block in events], order)
         return order, _Histories(_pack_strings(pool), starts, stops)
 
     def _add_sort_columns(self, blocks: Iterable[Block]) -> Iterator[Block]:

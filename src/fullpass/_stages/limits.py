@@ -16,7 +16,7 @@ LARGE_FILE_BYTES = 16 << 20  # From here on, several threads read one file.
 # An iterator takes larger blocks from a long file of records. Each is cut again by shuffling and
 # batching, and that Python would otherwise bound the gain from many cores.
 LONG_FILE_BYTES, STREAMING_FACTOR = 64 << 20, 3
-SMALL_FIRST_BLOCKS = 9  # After resuming, so many stay small, for a quick first element.
+SMALL_FIRST_BLOCKS = 9  # For a quick first element, so many stay small on resuming, and else one.
 TRIM_BYTES = 512 << 20  # For each thread: how much is read before free memory is given back.
 GATHERED_ROWS = 1024  # The user's Python runs at most this far ahead, to fill a block.
 

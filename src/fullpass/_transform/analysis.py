@@ -8,7 +8,7 @@ from fullpass._columns.nest import leaves, name_of, rebuild
 from fullpass._errors import DataError, integer
 from fullpass._exec.engine import Engine, require_engine
 from fullpass._exec.machine import default_memory_limit
-from fullpass._graph.node import inputs_of, rewrite, walk
+from fullpass._graph.node import rewrite, walk
 from fullpass._io.files.paths import Path
 from fullpass._ops.lookup import make_tolerant
 from fullpass._ops.parsing import Inferred
@@ -43,7 +43,9 @@ def _common_spec(spans: Mapping[str, Stage]) -> Any:
 
 
 def _require_agreement(spans: Mapping[str, Stage], plan: Plan) -> None:
-    for key, wanted in inputs_of(plan.nodes.values()).items():
+    for key, wanted in plan.inputs.items():
+        if all(stage.types.get(key) is wanted for stage in spans.values()):
+            continue
         found = {name: stage.types.get(key) for name, stage in spans.items()}
         alike = (name for name, type in found.items() if type and type.dtype == wanted.dtype)
         first = next(alike, next(name for name, type in found.items() if type))

@@ -8,7 +8,7 @@ from typing import Any
 from fullpass._analyzers.base import Learned, Reducer
 from fullpass._analyzers.encoding import Encoding
 from fullpass._columns.column import Column
-from fullpass._columns.nest import Nest, leaves, map_leaves, name_of
+from fullpass._columns.nest import Key, Nest, leaves, map_leaves, name_of
 from fullpass._columns.types import Level, Type
 from fullpass._errors import Error, show, warn
 from fullpass._expr.expr import Expr, lift
@@ -88,22 +88,25 @@ class Plan:
     def _in_order(self) -> list[Node]:
         return walk(self.nodes.values())
 
+    @property
+    def inputs(self) -> dict[Key, Type]:
+        return {node.op.key: node.type for node in self._in_order if type(node.op) is Input}
+
     @cached_property
     def _ready_jobs(self) -> dict[Job, list[Node]]:
         """The analyzers that wait for no other, each with the nodes of its results."""
         waiting: set[Node] = set()
-        found: dict[tuple[Reducer, tuple[Node, ...]], list[Node]] = {}
+        ready: dict[Job, list[Node]] = {}
+        analyzer, args, nodes = None, None, list[Node]()
         for node in self._in_order:
             if not waiting.isdisjoint(node.args):
                 waiting.add(node)
-            elif isinstance(node.op, Learned):
+            elif type(node.op) is Learned:
                 waiting.add(node)
-                found.setdefault((node.op.analyzer, node.args), []).append(node)
-        ready: dict[Job, list[Node]] = {}
-        for (analyzer, args), nodes in found.items():
-            if (inputs := tuple(arg.type.as_rows() for arg in args)) != analyzer.inputs:
-                analyzer = replace(analyzer, inputs=inputs)
-            ready.setdefault(Job(analyzer, args), []).extend(nodes)
+                if node.op.analyzer is not analyzer or node.args != args:  # Hashing it is slow.
+                    analyzer, args = node.op.analyzer, node.args
+                    nodes = ready.setdefault(_make_job(analyzer, args), [])
+                nodes.append(node)
         return ready
 
     def next_pass(self) -> Pass | None:
@@ -127,6 +130,12 @@ class Plan:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan, (Graph(self.nodes), self.passes)
+
+
+def _make_job(analyzer: Reducer, args: tuple[Node, ...]) -> Job:
+    if (inputs := tuple([arg.type.as_rows() for arg in args])) != analyzer.inputs:
+        analyzer = replace(analyzer, inputs=inputs)
+    return Job(analyzer, args)
 
 
 def _outputs(function: Callable[..., Any], result: Any) -> dict[str, Node]:

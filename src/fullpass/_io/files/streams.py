@@ -34,6 +34,7 @@ class InflateStream(io.RawIOBase):
         self._file, self._name, self._framing = file, name, framing
         self._inflater: Any = None
         self._input, self._inflated = b"", 0
+        self._unread = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -41,7 +42,7 @@ class InflateStream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         while True:
             needs_input = self._inflater is None or self._inflater.needs_input
-            given = (self._input or self._file.read(1 << 18)) if needs_input else b""
+            given = (self._input or self._read_piece()) if needs_input else b""
             if self._inflater is None:
                 if not given:
                     return 0
@@ -55,14 +56,20 @@ class InflateStream(io.RawIOBase):
             elif needs_input and not output and not given:
                 raise self._damage("is cut off")
             if output:
-                # NumPy copies without the GIL.
-                np.frombuffer(buffer, np.uint8, len(output))[:] = np.frombuffer(output, np.uint8)
+                _native.copy_past_cache(buffer, output)
                 self._inflated += len(output)
                 return len(output)
 
+    def _read_piece(self) -> Any:
+        """Each read has a cost, but a small piece inflates within the processor's cache."""
+        unread = self._unread or memoryview(self._file.read(1 << 20))
+        self._unread = unread[1 << 17 :]
+        return unread[: 1 << 17]
+
     def _damage(self, problem: str) -> DataError:
+        offset = self._file.tell() - len(self._unread)
         return DataError(
-            f"{self._name}: The compressed stream {problem} at offset {self._file.tell()}, which "
+            f"{self._name}: The compressed stream {problem} at offset {offset}, which "
             f"is offset {self._inflated} once inflated. Copy or write the file again."
         )
 

@@ -83,14 +83,13 @@ def _guess_frames(window: Array) -> tuple[int, _Frames]:
     return len(tail), _Frames(*_native.split_frames(tail, len(tail)))
 
 
-def _split_frames(data: Array, limit: int, guess: tuple[int, _Frames] | None) -> _Frames:
-    """A guess for the end of `data` is used only if the records before it lead exactly there."""
+def _split_frames(data: Array, limit: int, guess: tuple[int, _Frames] | None) -> list[_Frames]:
+    """In one part, or in two if the records lead exactly to where a guess for the end starts."""
     if guess is not None and (start := len(data) - guess[0]) >= 0 and len(data) <= limit:
-        head, tail = _Frames(*_native.split_frames(data, start)), guess[1]
+        head = _Frames(*_native.split_frames(data, start))
         if head.end == start:
-            bounds = np.concatenate([head.bounds, tail.bounds + start])
-            return _Frames(bounds, start + tail.end, tail.damaged, tail.pending)
-    return _Frames(*_native.split_frames(data, limit))
+            return [head, guess[1]]
+    return [_Frames(*_native.split_frames(data, limit))]
 
 
 class _Position(NamedTuple):
@@ -138,7 +137,7 @@ class Records(FileSource):
         inflated = piece.file.size * (1 if stream.seekable() else 4)  # A guess.
         sizes: Iterator[int] = iter(())
         if context.streaming and not context.frozen and inflated >= limits.LONG_FILE_BYTES:
-            sizes = iter([size] * (0 if count == 0 else limits.SMALL_FIRST_BLOCKS))
+            sizes = iter([size] * (1 if count == 0 else limits.SMALL_FIRST_BLOCKS))
             size *= limits.STREAMING_FACTOR
         skip_to(stream, offset)
         ahead = None
@@ -163,11 +162,13 @@ class Records(FileSource):
                     offset, kept = offset + found, kept[found:]
                 limit = len(kept) if stop is None else stop - offset
                 scanned = None if ahead is None else ahead.scanned
-                bounds, end, damaged, pending = _split_frames(kept, limit, scanned)
-                if end:
-                    task = partial(_check_records, kept, bounds, piece, offset, count, context)
+                parts = _split_frames(kept, limit, scanned)
+                _, _, damaged, pending = parts[-1]
+                if end := sum(part.end for part in parts):
+                    task = partial(_check_records, kept, parts, piece, offset, count, context)
                     offset, kept = offset + end, kept[end:]
-                    count = None if count is None else count + len(bounds) // 2
+                    records = sum(len(part.bounds) for part in parts) // 2
+                    count = None if count is None else count + records
                     yield Chunk(task, end, [offset, count])
                 if not damaged:
                     break
@@ -193,8 +194,15 @@ class Records(FileSource):
 
 
 def _check_records(
-    data: Array, bounds: Array, piece: Piece, offset: int, count: int | None, context: Context
+    data: Array,
+    parts: list[_Frames],
+    piece: Piece,
+    offset: int,
+    count: int | None,
+    context: Context,
 ) -> Block:
+    head, *tail = parts
+    bounds = np.concatenate([head.bounds, tail[0].bounds + head.end]) if tail else head.bounds
     spans = bounds.reshape(-1, 2)
     first = None if count is None else count + 1
     origin = Read(piece.file.name, "record", first, spans[:, 0] + (offset - HEADER))

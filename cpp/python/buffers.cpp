@@ -1,0 +1,39 @@
+// The large buffers that files are read into.
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "python/arrays.h"
+
+namespace fullpass {
+namespace {
+
+// An ordinary store first fetches what it overwrites. That is wasted on a buffer larger than the cache.
+void copy_past_cache(nb::handle target, nb::handle source) {
+  const Borrowed room(target, 1), given(source, 1);
+  const size_t size = given.size();
+  if (room.size() < size) throw nb::value_error("the buffer is too small");
+  char* const to = const_cast<char*>(room.as<char>());
+  const char* const from = given.as<char>();
+  unlocked(size / 64, [&] {
+    size_t at = std::min<size_t>(size, -reinterpret_cast<uintptr_t>(to) % 16);
+    std::copy_n(from, at, to);
+#ifdef __SSE2__
+    for (; at + 16 <= size; at += 16) _mm_stream_si128(reinterpret_cast<__m128i*>(to + at), load<__m128i>(from + at));
+    _mm_sfence();
+#endif
+    std::copy(from + at, from + size, to + at);
+  });
+}
+
+}  // namespace
+
+void bind_buffers(nb::module_& module) {
+  module.def("empty_bytes", [](size_t size) {
+    Buffer<char> bytes(size);
+    return to_numpy(bytes);
+  });
+  module.def("copy_past_cache", &copy_past_cache);
+}
+
+}  // namespace fullpass
