@@ -21,6 +21,7 @@ from shards import make_shards
 import fullpass as fp
 
 THREADS, TO_REACH, SAMPLES_A_SECOND = 16, 10, 100
+SAMPLED_SECONDS = 20  # One short job holds the GIL for a few dozen samples, which say little.
 
 
 def jobs(folder: Path) -> dict:
@@ -82,8 +83,8 @@ def gil_share(job) -> float:
         sampler = subprocess.Popen(spy, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         time.sleep(1)
         start = time.process_time()
-        job()
-        seconds = time.process_time() - start
+        while (seconds := time.process_time() - start) < SAMPLED_SECONDS:
+            job()
         sampler.send_signal(signal.SIGINT)
         sampler.wait()
         if not (held := sum(int(line.split()[-1]) for line in samples)):
