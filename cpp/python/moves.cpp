@@ -99,14 +99,11 @@ nb::dict nest_columns(nb::handle given, const nb::dict& types, nb::handle offset
   for (const auto& [key, column] : span.columns) {
     Arrays arrays(arena);
     Layout layout;
-    Column x = span.cut(arena, arrays.borrow(column, &layout));
+    const Column x = span.cut(arena, arrays.borrow(column, &layout));
     size_t size = rows + 1;
-    Level* levels = arena.allocate_for_run<Level>(x.depth + 1);
-    levels[0] = {offsets.is_none() ? nullptr : arrays.borrow_integers(offsets, size), static_cast<int64_t>(rows ? x.rows / rows : 0)};
-    if (size != rows + 1 || static_cast<size_t>(levels[0].start(rows)) != x.rows) throw nb::value_error("the rows do not fill the lists");
-    std::copy_n(x.levels, x.depth, levels + 1);
-    x.levels = levels, x.rows = rows, ++x.depth;
-    out[key] = arrays.to_python(x, {types[key], layout.descr});
+    const Level level{offsets.is_none() ? nullptr : arrays.borrow_integers(offsets, size), static_cast<int64_t>(rows ? x.rows / rows : 0)};
+    expect(size == rows + 1, "the offsets are not those of so many lists");
+    out[key] = arrays.to_python(nest(arena, x, level, rows), {types[key], layout.descr});
   }
   return out;
 }
