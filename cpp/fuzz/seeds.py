@@ -7,6 +7,7 @@ import base64
 import json
 import struct
 import sys
+import zlib
 from pathlib import Path
 
 PARITY = Path(__file__).resolve().parents[2] / "tests" / "parity"
@@ -65,6 +66,9 @@ def checked(data: bytes) -> bytes:
 def seeds(target: str) -> list[bytes]:
     if target == "parquet":
         return [path.read_bytes() for path in sorted(Path(__file__).parent.glob("parquet_seeds/*"))]
+    if target == "inflate":
+        texts = [b"".join(records()[:40]), b"ab" * 300_000, *TEXTS["csv"]]
+        return [zlib.compress(text, level, -15)[:4096] for text in texts for level in (0, 1, 9)]
     if target == "framing":
         frames = [checked(struct.pack("<Q", len(record))) + checked(record) for record in records()]
         return [b"".join(frames[first : first + 4]) for first in range(0, len(frames), 4)]

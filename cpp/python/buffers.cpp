@@ -1,8 +1,9 @@
-// The large buffers that files are read into.
+// The large buffers that files are read and inflated into.
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
 
+#include "formats/inflate.h"
 #include "python/arrays.h"
 
 namespace fullpass {
@@ -26,6 +27,15 @@ void copy_past_cache(nb::handle target, nb::handle source) {
   });
 }
 
+nb::tuple inflate(nb::pointer_and_handle<Inflater> inflater, nb::handle data) {
+  const Borrowed input(data, 1);
+  const auto [consumed, output, ended] = unlocked(4 * input.size(), [&] { return inflater.p->inflate(input.bytes()); });
+  const auto size = static_cast<npy_intp>(output.size());
+  const nb::object view = checked(PyArray_SimpleNewFromData(1, &size, NPY_UINT8, const_cast<char*>(output.data())));
+  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(view.ptr()), inflater.h.inc_ref().ptr());
+  return nb::make_tuple(consumed, view, ended);
+}
+
 }  // namespace
 
 void bind_buffers(nb::module_& module) {
@@ -34,6 +44,7 @@ void bind_buffers(nb::module_& module) {
     return to_numpy(bytes);
   });
   module.def("copy_past_cache", &copy_past_cache);
+  nb::class_<Inflater>(module, "Inflater").def(nb::init<>()).def("inflate", &inflate);
 }
 
 }  // namespace fullpass

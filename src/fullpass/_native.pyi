@@ -165,8 +165,12 @@ def walk(roots: Iterable[_K], into: Callable[[_K], bool] | None, /) -> list[_K]:
 def empty_bytes(size: int, /) -> _Array:
     """As np.empty, but from recycled memory, whose pages the kernel need not clear again."""
 
-def copy_past_cache(target: Any, source: bytes, /) -> None:
+def copy_past_cache(target: Any, source: Any, /) -> None:
     """To the start of a writable buffer of bytes."""
+
+class Inflater:
+    def inflate(self, data: _Array, /) -> tuple[int, _Array, bool]:
+        """The bytes consumed, the output (until the next call), and whether the stream ended."""
 
 def order_by_score(strings: Any, scores: _Array, limit: int, /) -> _Array: ...
 def join_parquet_footers(moved: list[tuple[bytes, int]], /) -> bytes: ...

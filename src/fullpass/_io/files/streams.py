@@ -7,18 +7,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from isal import igzip_lib
 
 from fullpass import _native
 from fullpass._columns.dtypes import Array
 from fullpass._columns.origin import Joined, Origin, Read
 from fullpass._errors import DataError, Error, show
+from fullpass._io.files.inflating import InflateStream, is_gzip, is_zlib
 from fullpass._io.files.paths import File, explain_read_errors
-from fullpass._io.files.versions import CheckedStream
 from fullpass._io.files.windows import Windows
 from fullpass._stages import limits
 
-GZIP, ZLIB = igzip_lib.DECOMP_GZIP, igzip_lib.DECOMP_ZLIB
 MAX_LINE_BYTES = 1 << 27
 ENCODING = "Pass the file's `encoding`, such as 'cp1252' or 'utf-16'."
 _UNENDED = "Check that this is a text file."
@@ -27,71 +25,16 @@ _CODECS = {"bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 T = TypeVar("T")
 
 
-class InflateStream(io.RawIOBase):
-    """Reads gzip or zlib data. Concatenated streams read as one, and a cut one is an error."""
-
-    def __init__(self, file: CheckedStream, name: str, framing: int) -> None:
-        self._file, self._name, self._framing = file, name, framing
-        self._inflater: Any = None
-        self._input, self._inflated = b"", 0
-        self._unread = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while True:
-            needs_input = self._inflater is None or self._inflater.needs_input
-            given = (self._input or self._read_piece()) if needs_input else b""
-            if self._inflater is None:
-                if not given:
-                    return 0
-                self._input, self._inflater = b"", igzip_lib.IgzipDecompressor(self._framing)
-            try:
-                output = self._inflater.decompress(given, min(len(buffer), 1 << 20))
-            except igzip_lib.IsalError as error:  # type: ignore[misc]  # Its stub is no class.
-                raise self._damage(f"is damaged ({error})") from None
-            if self._inflater.eof:
-                self._input, self._inflater = self._inflater.unused_data, None
-            elif needs_input and not output and not given:
-                raise self._damage("is cut off")
-            if output:
-                _native.copy_past_cache(buffer, output)
-                self._inflated += len(output)
-                return len(output)
-
-    def _read_piece(self) -> Any:
-        """Each read has a cost, but a small piece inflates within the processor's cache."""
-        unread = self._unread or memoryview(self._file.read(1 << 20))
-        self._unread = unread[1 << 17 :]
-        return unread[: 1 << 17]
-
-    def _damage(self, problem: str) -> DataError:
-        offset = self._file.tell() - len(self._unread)
-        return DataError(
-            f"{self._name}: The compressed stream {problem} at offset {offset}, which "
-            f"is offset {self._inflated} once inflated. Copy or write the file again."
-        )
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
 def open_text(file: File) -> Any:
     """A stream of a text file's bytes: gzip is told by content, Arrow's other codecs by name."""
     raw = file.stream()
     with explain_read_errors(file.name):
         head = raw.read(2)
         raw.seek(0)
-        if head == b"\x1f\x8b":
-            return InflateStream(raw, file.name, GZIP)
+        if is_gzip(head):
+            return InflateStream(raw, file.name)
         codec = _CODECS.get(file.path.rpartition(".")[2])
         return pa.CompressedInputStream(pa.PythonFile(raw, "r"), codec) if codec else raw
-
-
-def is_zlib(head: bytes) -> bool:
-    return len(head) >= 2 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
 
 
 def looks_compressed(file: File) -> bool:
@@ -100,7 +43,7 @@ def looks_compressed(file: File) -> bool:
         head = bytes(*file.read_ranges([(0, 2)]))
     except (Error, OSError):
         return False
-    return head == b"\x1f\x8b" or is_zlib(head) or file.path.rpartition(".")[2] in _CODECS
+    return is_gzip(head) or is_zlib(head) or file.path.rpartition(".")[2] in _CODECS
 
 
 def skip_to(stream: Any, offset: int) -> None:

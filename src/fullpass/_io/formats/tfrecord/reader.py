@@ -17,16 +17,9 @@ from fullpass._columns.strings import Strings
 from fullpass._columns.types import Type
 from fullpass._errors import DataError
 from fullpass._graph.digest import UNHASHED
+from fullpass._io.files.inflating import InflateStream, is_gzip, is_zlib
 from fullpass._io.files.paths import File, explain_read_errors
-from fullpass._io.files.streams import (
-    GZIP,
-    ZLIB,
-    InflateStream,
-    block_bytes,
-    is_zlib,
-    refill,
-    skip_to,
-)
+from fullpass._io.files.streams import block_bytes, refill, skip_to
 from fullpass._io.files.windows import Windows, suits_windows
 from fullpass._io.source import Chunk, FileSource, Piece
 from fullpass._stages import limits
@@ -47,9 +40,7 @@ def open_records(file: File) -> Any:
         raw.seek(0)
     if len(head) < 2 or starts_with_record(head):
         return raw
-    if head[:2] == b"\x1f\x8b":
-        return InflateStream(raw, file.name, GZIP)
-    return InflateStream(raw, file.name, ZLIB) if is_zlib(head) else raw
+    return InflateStream(raw, file.name) if is_gzip(head) or is_zlib(head) else raw
 
 
 def starts_with_record(head: bytes) -> bool:
