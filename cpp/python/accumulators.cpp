@@ -4,6 +4,7 @@
 #include <deque>
 #include <numeric>
 
+#include "kernels/partitions.h"
 #include "python/arrays.h"
 
 namespace fullpass {
@@ -140,10 +141,22 @@ nb::list accumulate(const nb::list& kernels, const nb::list& columns) {
   return states;
 }
 
+nb::list partition(nb::handle strings, nb::handle which, size_t width, unsigned shift, size_t count) {
+  if (shift > 58 || count < 1 || count > 64) throw nb::value_error("no such partitions");
+  const BorrowedStrings keys(strings);
+  const Borrowed groups(contiguous(which, NPY_INT64), 8);
+  std::vector<Partition> parts =
+      unlocked(keys.view.size, [&] { return partition_keys(keys.view, groups.as<int64_t>(), groups.size(), width, shift, count); });
+  nb::list out;
+  for (Partition& part : parts) out.append(nb::make_tuple(to_numpy(part.keys), to_numpy(part.entries), to_numpy(part.groups)));
+  return out;
+}
+
 }  // namespace
 
 void bind_accumulators(nb::module_& module) {
   module.def("accumulate", &accumulate);
+  module.def("partition_keys", &partition);
   nb::class_<TokenCounts>(module, "TokenCounts")
       .def(nb::init<>())
       .def_prop_ro("nbytes", [](const TokenCounts& self) { return self.table.nbytes() + self.totals.nbytes(); })

@@ -79,6 +79,22 @@ def test_a_hot_vocabulary_is_merged_in_partitions(hot, limit, skewed, monkeypatc
     assert ids.tolist() == list(range(len(expected))) and numbers == {0, 1, 2}
 
 
+def test_each_large_vocabulary_gets_partitions_for_its_share_of_the_keys(monkeypatch):
+    monkeypatch.setattr(spilling, "_HOT_KEYS", 100)
+    monkeypatch.setenv("FULLPASS_NUM_THREADS", "16")
+    sizes = {"a": 4000, "b": 2000, "c": 1500, "d": 1500, "e": 500, "f": 500}
+    rows = {name: np.arange(4000) % size for name, size in sizes.items()}
+    calls, add = [], spilling.Tally.add_partition
+    monkeypatch.setattr(spilling.Tally, "add_partition", lambda *a: (calls.append(a[:2]), add(*a)))
+    transform = fp.analyze(
+        lambda row: {name: fp.compute_and_apply_vocabulary(x) for name, x in row.items()}, rows
+    )
+    counts = collections.Counter(tally for tally, _ in set(calls))
+    assert sorted(counts.values()) == [3, 3, 4, 7]
+    for name, ids in transform(rows).items():
+        assert sorted(ids[: sizes[name]]) == list(range(sizes[name]))
+
+
 def test_rounding_does_not_depend_on_threads_even_with_spilling(skewed, monkeypatch):
     def features(row):
         return {

@@ -22,7 +22,8 @@ from fullpass._columns.steps import token_text
 from fullpass._columns.strings import Strings, as_keys, from_keys
 from fullpass._columns.types import UNIFORM, Type
 
-PARTITIONS = 64
+_HASH_BITS = 6
+PARTITIONS = 1 << _HASH_BITS
 NO_TOTALS = np.zeros(0)
 
 
@@ -96,20 +97,11 @@ class Keyed(Reducer):
 
         Each `depth` uses other bits of the hash, so that a partition can be split again.
         """
-        hashes = _native.fingerprint(state.keys, PARTITIONS ** (depth + 1))
-        parts = (hashes // PARTITIONS**depth).astype(np.uint8) % np.uint8(count)
-        key_order, key_edges = _group_by_partition(parts)
-        places = np.empty(len(parts), np.int64)
-        places[key_order] = np.arange(len(parts)) - np.repeat(key_edges[:-1], np.diff(key_edges))
-        order, edges = _group_by_partition(parts[state.summary[0] // self.width])
-        summary = _renumber(state.summary, places, self.width)
+        (groups, *rest), shift = state.summary, _HASH_BITS * depth
+        parts = _native.partition_keys(state.keys, groups, self.width, shift, count)
         return [
-            KeyedState(
-                state.keys[key_order[key_edges[i] : key_edges[i + 1]]].compact(),
-                tuple(part[order[edges[i] : edges[i + 1]]] for part in summary),
-                state.totals,
-            )
-            for i in range(count)
+            KeyedState(Strings(*keys), (own, *[part[entries] for part in rest]), state.totals)
+            for keys, entries, own in parts
         ]
 
     def join(self, parts: Sequence[KeyedState]) -> KeyedState:
@@ -118,10 +110,6 @@ class Keyed(Reducer):
         summaries = [(p.summary[0] + first, *p.summary[1:]) for p, first in zip(parts, firsts)]
         keys = Strings.concat([part.keys for part in parts])
         return KeyedState(keys, concat_summaries(summaries), parts[0].totals)
-
-
-def _group_by_partition(parts: Array) -> tuple[Array, Array]:
-    return np.argsort(parts, kind="stable"), offsets_of(np.bincount(parts, minlength=PARTITIONS))
 
 
 class KeyedMerger(Merger):

@@ -1,6 +1,7 @@
 """Merging the states of a pass in bounded memory. Keyed state spills to disk by partition."""
 
 import contextlib
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -108,29 +109,38 @@ class Tallies:
         self._expected_bytes = 0  # As last measured, plus an estimate for the states since.
         # Partitions move the moments of spilling. Only plain counts are sure not to show that.
         exact = all(analyzers[j].kernel is Kernel.TOKENS for j in self._keyed)
-        self._partitions = min(workers.count // 2, PARTITIONS) if exact else 1
+        self._threads = workers.count
+        self._most_partitions = min(workers.count // 2, PARTITIONS) if exact else 1
+        self._partition_counts: dict[int, int] = {}
 
     def plan_merges(self, states: Sequence[Any]) -> Merges:
         """Any thread may call this, for any block."""
         keyed, tasks = {j: states[j] for j in self._keyed}, dict[Hashable, Callable[[], None]]()
         nbytes = sum(s.keys.nbytes + sum(a.nbytes for a in s.summary) for s in keyed.values())
         pairs = list(zip(self.tallies, states))
-        for j in self._find_hot(keyed):
+        for j, count in self._find_hot(keyed):
             tally, state = pairs[j]
             assert isinstance(tally.analyzer, Keyed)
-            parts = tally.analyzer.partitions(state, count=self._partitions)
+            parts = tally.analyzer.partitions(state, count=count)
             tasks |= {(j, n): partial(tally.add_partition, n, part) for n, part in enumerate(parts)}
             pairs[j] = tally, tally.analyzer.empty()
         for lane in range(self._lane_count):
             tasks[lane] = partial(_add_each, pairs[lane :: self._lane_count])
         return Merges(tasks, nbytes)
 
-    def _find_hot(self, keyed: Mapping[int, KeyedState]) -> list[int]:
-        """The states with so many of the block's keys that one lane would hold up the pass."""
-        if self._partitions < 2:
-            return []
-        least = max(sum(len(state.keys) for state in keyed.values()) // 4, _HOT_KEYS)
-        return [j for j, state in keyed.items() if len(state.keys) > least]
+    def _find_hot(self, keyed: Mapping[int, KeyedState]) -> Iterator[tuple[int, int]]:
+        """The states with so many of the block's keys that one lane would hold up the pass.
+
+        Each gets a partition for every thread's share of the keys, as more only cost time. A
+        tally's first such block settles its count.
+        """
+        if self._most_partitions < 2:
+            return
+        share = sum(len(state.keys) for state in keyed.values()) / self._threads
+        for j, state in keyed.items():
+            if len(state.keys) > max(1.5 * share, _HOT_KEYS):
+                count = min(math.ceil(len(state.keys) / share), self._most_partitions)
+                yield j, self._partition_counts.setdefault(j, count)
 
     def add(self, merges: Merges) -> None:
         """Start the next block's merges.
