@@ -3,6 +3,7 @@
 
 #include "kernels/modulus.h"
 #include "kernels/registry.h"
+#include "kernels/simd.h"
 #include "kernels/token_table.h"
 
 namespace fullpass {
@@ -36,10 +37,16 @@ void lookup(Call& call) {
   int64_t* ids = call.output<int64_t>();
   keys.size == 1 ? void(*ids = table->find(keys[0], keys.limit())) : table->find(keys, ids);
   const int64_t fallback = buckets ? first_bucket : unknown;
+  const auto id_at = [=](int64_t position) FULLPASS_INLINE {
+    return position < 0 ? fallback : static_cast<int64_t>(position + (position < first_bucket ? 0 : buckets));
+  };
+  if (buckets <= 1 && keys.size > 1) {
+    return simd::run([=, size = keys.size]() FULLPASS_INLINE {
+      for (size_t i = 0; i < size; ++i) ids[i] = id_at(ids[i]);
+    });
+  }
   for (size_t i = 0; i < keys.size; ++i) {
-    const int64_t position = ids[i];
-    ids[i] = position < 0 ? fallback : position + (position < first_bucket ? 0 : buckets);
-    if (buckets > 1 && position < 0) ids[i] = first_bucket + hash_key(keys[i], x.dtype) % buckets;
+    ids[i] = buckets > 1 && ids[i] < 0 ? first_bucket + hash_key(keys[i], x.dtype) % buckets : id_at(ids[i]);
   }
 }
 

@@ -1,8 +1,17 @@
 #include "kernels/token_table.h"
 
+#include <array>
+
+#include "kernels/simd.h"
+
 namespace fullpass {
 namespace {
 constexpr size_t kGroup = 64;  // Tokens whose slots are fetched from memory together.
+constexpr auto kBits = [] {
+  std::array<uint64_t, kGroup> bits{};
+  for (size_t i = 0; i < kGroup; ++i) bits[i] = uint64_t{1} << i;
+  return bits;
+}();
 
 size_t home_in_index(Bytes token, size_t size) { return static_cast<size_t>(__uint128_t{fingerprint64(token)} * size >> 64); }
 
@@ -18,41 +27,57 @@ void TokenTable::make_room(size_t tokens) {
   while (size_t{1} << (64 - shift_) < needed) --shift_;
   const Buffer<Slot> old = std::exchange(slots_, Buffer<Slot>(size_t{1} << (64 - shift_)));
   std::memset(slots_.data(), 0, slots_.size() * sizeof(Slot));
-  for (size_t i = 0; i < old.size(); ++i) {
-    if (!old[i].number) continue;
+  // The used slots come first, as a branch on each would be mispredicted.
+  for (size_t i = 0, used = 0; i < old.size(); ++i) old[used] = old[i], used += old[i].number != 0;
+  for (size_t i = 0; i < size_; ++i) {
     size_t at = home(old[i].word);
     while (slots_[at].number) at = (at + 1) & (slots_.size() - 1);
     slots_[at] = old[i];
   }
 }
 
-// Writes to `out` what each token's first slot settles, and then visits the other tokens in order,
-// with the slot that holds each or is free for it. With `adds`, a free slot settles nothing.
+// Writes to `out` each token's number, or -1. Then it visits in order the long tokens, whose hash alone
+// was compared, and with `adds` the unknown ones, each with the slot that holds it or is free for it.
 template <bool adds, class Visit>
 void TokenTable::look_up(const StringsView tokens, size_t first, size_t count, int64_t* __restrict out, Visit visit) const {
-  struct Key {
-    uint64_t word;
-    size_t length;
-    const Slot* home;
-  } keys[kGroup];
+  uint64_t words[kGroup], lengths[kGroup], places[kGroup];
+  const auto read = [&](const StringsView view) FULLPASS_INLINE {
+    for (size_t i = 0; i < count; ++i) {
+      const Bytes token = view[first + i];
+      words[i] = word_of(token, view.limit()), lengths[i] = token.size();
+    }
+  };
+  // Packed tokens, the usual kind, get a loop of their own.
+  tokens.codes || tokens.stride != 1 ? read(tokens) : read({tokens.data, tokens.bounds, 1, nullptr, 0});
   Slot* const slots = slots_.data();
-  for (size_t i = 0; i < count; ++i) {
-    const Bytes token = tokens[first + i];
-    const uint64_t word = word_of(token, tokens.limit());
-    keys[i] = {word, token.size(), slots + home(word)};
-    __builtin_prefetch(keys[i].home);
+  uint64_t moving = 0, visited = 0;  // A bit for each token, as branches would be mispredicted.
+  simd::run([&, count, slots, out, shift = shift_]() FULLPASS_INLINE {
+    uint64_t found[kGroup][2], met_another = 0, needs_visit = 0;  // Slots as two words, which vectorises.
+    for (size_t i = 0; i < count; ++i) places[i] = mix(words[i]) >> shift;
+    for (size_t i = 0; i < count; ++i) std::memcpy(found[i], slots + places[i], sizeof(Slot));
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t number = found[i][1] >> 32, difference = (found[i][0] ^ words[i]) | (found[i][1] ^ lengths[i]) << 32;
+      out[i] = static_cast<int64_t>(number) - 1;
+      met_another |= kBits[i] & -uint64_t{difference != 0} & -uint64_t{number != 0};
+      needs_visit |= kBits[i] & (-uint64_t{lengths[i] > 8} | -uint64_t{adds && !number});
+    }
+    moving = met_another, visited = needs_visit;
+  });
+  // Each round moves those that met another token one slot on.
+  for (const size_t mask = slots_.size() - 1; uint64_t left = std::exchange(moving, 0);) {
+    for (; left; left &= left - 1) {
+      const size_t i = __builtin_ctzll(left);
+      const Slot slot = slots[places[i] = (places[i] + 1) & mask];
+      __builtin_prefetch(slots + ((places[i] + 3) & mask));
+      out[i] = int64_t{slot.number} - 1;
+      const bool differs = (slot.word != words[i]) | (slot.length != static_cast<uint32_t>(lengths[i]));
+      moving |= uint64_t(differs & (slot.number != 0)) << i, visited |= uint64_t{adds && !slot.number} << i;
+    }
   }
-  uint64_t unsettled = 0;  // A bit for each, because a branch on it would be mispredicted.
-  for (size_t i = 0; i < count; ++i) {
-    const auto [word, length, slot] = keys[i];
-    const bool free = !slot->number, same = (slot->word == word) & (slot->length == length) & (length <= 8);
-    unsettled |= uint64_t{!(adds ? same & !free : same | free)} << i;
-    out[i] = int64_t{slot->number} - 1;
-  }
-  for (; unsettled; unsettled &= unsettled - 1) {
-    const size_t i = __builtin_ctzll(unsettled);
-    Slot& slot = slots[probe(tokens[first + i], keys[i].word)];
-    visit(first + i, keys[i].word, slot);
+  for (; visited; visited &= visited - 1) {
+    const size_t i = __builtin_ctzll(visited);
+    Slot& slot = slots[probe(tokens[first + i], words[i], places[i])];
+    visit(first + i, words[i], slot);
     out[i] = int64_t{slot.number} - 1;
   }
 }

@@ -28,7 +28,8 @@ class TokenTable {
 
   int64_t find(Bytes token, const char* limit) const {
     if (index_) return find_in_index(token);
-    return int64_t{slots_[probe(token, word_of(token, limit))].number} - 1;
+    const uint64_t word = word_of(token, limit);
+    return int64_t{slots_[probe(token, word, home(word))].number} - 1;
   }
   StringsView tokens() const { return borrowed_ ? *borrowed_ : tokens_.view(); }
   StringsBuilder release_tokens() && { return std::move(tokens_); }
@@ -51,14 +52,14 @@ class TokenTable {
     for (size_t i = 0; i < n; ++i) word |= uint64_t{static_cast<uint8_t>(token[i])} << 8 * i;
     return word;
   }
-  size_t home(uint64_t word) const {
-    const __uint128_t product = __uint128_t{word ^ 0xD6E8FEB86659FD93} * 0x9E3779B97F4A7C15;
-    const uint64_t mixed = static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
-    return mixed * 0xC2B2AE3D27D4EB4F >> shift_;
+  static uint64_t mix(uint64_t word) {
+    word = (word ^ word >> 32) * 0x9E3779B97F4A7C15;
+    return (word ^ word >> 32) * 0xC2B2AE3D27D4EB4F;
   }
-  // The slot that holds the token, or else the free one where it belongs.
-  size_t probe(Bytes token, uint64_t word) const {
-    for (size_t at = home(word);; at = (at + 1) & (slots_.size() - 1)) {
+  size_t home(uint64_t word) const { return mix(word) >> shift_; }
+  // The slot that holds the token, or else the free one where it belongs. The search starts `at`.
+  size_t probe(Bytes token, uint64_t word, size_t at) const {
+    for (;; at = (at + 1) & (slots_.size() - 1)) {
       const Slot& slot = slots_[at];
       const bool alike = slot.word == word && slot.length == static_cast<uint32_t>(token.size());
       if (alike && token.size() <= 8) return at;
