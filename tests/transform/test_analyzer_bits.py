@@ -42,7 +42,9 @@ def test_without_the_vector_code_of_numpy_and_the_c_library(digests):
 @on_x86
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="It needs Debian's qemu-user.")
 def test_on_an_emulated_processor_without_avx(digests):
-    assert digest_elsewhere("qemu-x86_64", "-cpu", "Nehalem") == digests
+    # An inherited choice of OpenBLAS's kernels would crash NumPy there.
+    found = digest_elsewhere("qemu-x86_64", "-cpu", "Nehalem", OPENBLAS_CORETYPE="Nehalem")
+    assert found == digests
 
 
 def test_the_order_of_ties_after_an_unstable_sort_changes_nothing(digests, monkeypatch):
