@@ -42,6 +42,8 @@ TEXTS = {
         "AΣ' ÀßΣ𐐀\n".encode()
         + struct.pack("<7i", 0, 1, 0xC0 << 10 | 44, 32, 1, 0xDF << 10, 0x73)
         + struct.pack("<5i", 0x73, 0, 2, 0x27 << 10 | 1, 0x41 << 10 | 2),
+        # A character that expands to nothing, between the halves of another.
+        b"\xc3\xc3\x80\x9f\n" + struct.pack("<7i", 0, 0, 1, 0xC0 << 10, 0, 0, 0),
     ],
 }
 

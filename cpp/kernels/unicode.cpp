@@ -93,7 +93,8 @@ class CaseMapper {
     }
     const uint32_t* expansion = expansions_.find(point);
     if (!expansion || expansions_.point_of(expansion) != point) return encode(point, out);
-    for (size_t i = 1; i < 4 && expansion[i]; ++i) encode(expansion[i], out);
+    encode(expansion[1], out);  // Even a damaged table drops no character, which could join stray bytes.
+    for (size_t i = 2; i < 4 && expansion[i]; ++i) encode(expansion[i], out);
   }
 
   // Unicode's Final_Sigma: a cased letter comes before and none after, ignorable characters aside.
