@@ -146,7 +146,7 @@ class Tallies:
         """Start the next block's merges.
 
         Measuring memory must wait for all lanes, so it is done only when the limit may be near.
-        That goes by the states' sizes alone, so timing never decides when a tally spills.
+        That goes by the states' sizes alone, so timing never changes a result.
         """
         self._lanes.add(merges.tasks)
         self._expected_bytes += _GROWTH * merges.nbytes
